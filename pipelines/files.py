@@ -57,6 +57,17 @@ def check_format(found: object, known: int, what: str) -> None:
         )
 
 
+def claim_format(marker: Path, known: int, what: str) -> None:
+    """Mark a new folder with its format, or check the mark of one that exists."""
+    if not marker.exists():
+        write_json(marker, {"format": known})
+    match read_json(marker):
+        case {"format": found}:
+            check_format(found, known, what)
+        case _:
+            raise NewssumError(f"{marker} names no format: restore or delete it.")
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())

@@ -5,19 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from pipelines.corpus.folder import (
-    CARD,
-    FIXED_FILES,
-    LEDGER,
-    Dataset,
-    open_dataset,
-)
+from pipelines.corpus.folder import CARD, FIXED_FILES, LEDGER, Dataset, open_dataset
 from pipelines.errors import NewssumError
-from pipelines.files import read_json, stays_inside, write_json
+from pipelines.files import read_json, remove_temporaries, stays_inside, write_json
+from pipelines.locks import holding
 
-_SCRATCH = ".newssum"
+_SCRATCH, _LOCK = ".newssum", "lock"
 
 
 @contextmanager
@@ -28,11 +21,18 @@ def staged(out: Path) -> Iterator[tuple[Path, Dataset | None]]:
     created = not out.exists()
     scratch = out / _SCRATCH
     scratch.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(scratch / "lock", timeout=0)
     try:
-        lock.acquire()
-    except Timeout:
-        raise NewssumError(f"Another run is writing {out}: wait, or give another --out.") from None
+        with holding(scratch / _LOCK, out, "--out"), _replacing_dataset(out, scratch) as both:
+            yield both
+    finally:
+        # Only now: on a network file system, the lock's file lingers for as long as it is open.
+        _remove_if_empty(scratch)
+        if created:
+            _remove_if_empty(out)
+
+
+@contextmanager
+def _replacing_dataset(out: Path, scratch: Path) -> Iterator[tuple[Path, Dataset | None]]:
     staging, plan = scratch / "staging", scratch / "plan.json"
     try:
         if plan.exists():
@@ -48,15 +48,12 @@ def staged(out: Path) -> Iterator[tuple[Path, Dataset | None]]:
         write_json(plan, {"new": sorted(new), "stale": sorted(owned - new)})
         _carry_out(plan, staging, out)
     finally:
-        unfinished = plan.exists()
-        if not unfinished:
-            # While the lock is held: afterwards this could be the next run's folder.
+        if not plan.exists():
             shutil.rmtree(staging, ignore_errors=True)
-        lock.release()
-        if not unfinished:
-            shutil.rmtree(scratch, ignore_errors=True)
-            if created:
-                _remove_if_empty(out)
+            remove_temporaries(scratch)
+            # Last, because the next run may begin as soon as this file is gone.
+            with suppress(OSError):
+                (scratch / _LOCK).unlink()
 
 
 def _refuse_foreign(out: Path, names: set[str]) -> None:

@@ -6,12 +6,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from pipelines.console import watched
 from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, read_json, write_json
+from pipelines.locks import is_held
 
 LOCK = "lock"
 _FILE = "status.json"
@@ -45,7 +44,7 @@ def status(work: PathLike = WORK) -> dict[str, Any]:
     folder = Path(work)
     if not (folder / _FILE).exists():
         raise NewssumError(f"No run has used the work folder {folder}: name another with --work.")
-    running = _is_locked(folder)
+    running = is_held(folder / LOCK)
     found = read_json(folder / _FILE)
     if found["state"] == "running" and not running:
         found["state"] = "stopped"
@@ -73,14 +72,6 @@ def _time_left(step: dict[str, Any]) -> dict[str, float | None]:
         "seconds_left": max(at_archive_rates, at_this_rate or 0) or None,
         "archive_seconds_after": expected * per_capture or None,
     }
-
-
-def _is_locked(folder: Path) -> bool:
-    try:
-        with FileLock(folder / LOCK, timeout=0):
-            return False
-    except Timeout:
-        return True
 
 
 def _size(folder: Path) -> int:

@@ -126,8 +126,8 @@ def test_a_second_run_is_turned_away_and_harms_nothing(world):
     with subprocess.Popen([*NEWSSUM, *first.wikinews], stdout=subprocess.DEVNULL) as run:
         try:
             assert reached.wait(200)
-            assert "Another run is using the work folder" in error_of(*other.crawl)
-            assert "Another run is writing out" in error_of(*first.wikinews)
+            assert "give another --work" in error_of(*other.crawl)
+            assert "Another run is using out: wait for it" in error_of(*first.wikinews)
         finally:
             released.set()
     assert run.returncode == 0
