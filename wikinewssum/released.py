@@ -17,11 +17,11 @@ from pipelines.files import text_digest
 from pipelines.tables.json_rows import BadJson, json_rows
 from pipelines.text.language import detect_language
 from pipelines.text.words import words
+from pipelines.web.wayback import parse_playback
 from wikinewssum.editions import LANGUAGES
 from wikinewssum.schema import SPLITS, STORY, story_id
 
 _STORIES_PER_SHARD = 500
-_CAPTURE = re.compile(r"/web/(\d{14})")
 
 
 def read_released(path: Path) -> Iterator[pa.Table]:
@@ -98,9 +98,12 @@ def _source(source: Row) -> Row:
 
 
 def _captured_at(archive_url: str) -> str | None:
-    stamp = _CAPTURE.search(archive_url)
+    capture = parse_playback(archive_url)
+    # strptime would read a shorter timestamp too, and wrongly: it takes fields of one digit.
+    if not capture or len(capture.timestamp) < 14:
+        return None
     try:
-        moment = datetime.strptime(stamp[1] if stamp else "", "%Y%m%d%H%M%S")
+        moment = datetime.strptime(capture.timestamp, "%Y%m%d%H%M%S")
     except ValueError:
         return None
     return moment.replace(tzinfo=UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

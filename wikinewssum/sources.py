@@ -1,6 +1,5 @@
 """Give each story the text of the pages that it cites."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -17,10 +16,9 @@ from pipelines.web.records import Outcome
 from pipelines.web.rounds import Search, gather, plan_requests
 from pipelines.web.settings import Network
 from pipelines.web.store import PageStore
+from pipelines.web.wayback import parse_playback
 from wikinewssum.guard.judge import Guard, candidate
 from wikinewssum.schema import STORY
-
-_CAPTURE = re.compile(r"/web/(\d{4,14})")
 
 
 def fetch_sources(
@@ -111,6 +109,6 @@ def _source(citation: Row, outcome: Outcome, pages: Pages) -> Row:
 
 def _near(citation: Row, story: Row) -> str:
     """The capture that the article itself names, else the day of the citation or of the story."""
-    if named := _CAPTURE.search(citation["archive_url"] or ""):
-        return named[1]
+    if (named := parse_playback(citation["archive_url"] or "")) and named.timestamp:
+        return named.timestamp
     return (citation["date"] or story["date"] or "").replace("-", "")

@@ -45,3 +45,7 @@ class Outcome:
     captured_at: str | None = None
     content_type: str = ""
     record: Record | None = None
+
+
+class BadBody(Exception):
+    """A body that cannot be used. The message is the reason."""

@@ -14,14 +14,11 @@ import brotli
 from urllib3 import HTTPHeaderDict, HTTPResponse
 from urllib3.exceptions import HTTPError
 
+from pipelines.web.records import BadBody
 from pipelines.web.settings import MAX_BODY
 
 _SIGNATURES = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _REDIRECTS = {301, 302, 303, 307, 308}
-
-
-class BadBody(Exception):
-    """A body that cannot be used. The message is the reason."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,8 +11,8 @@ from urllib3.util import parse_url
 
 from pipelines.web.pacing import Pace, back_off, retry_after
 from pipelines.web.policy import Policy
-from pipelines.web.records import Outcome
-from pipelines.web.responses import BadBody, Failure, Response
+from pipelines.web.records import BadBody, Outcome
+from pipelines.web.responses import Failure, Response
 from pipelines.web.store import PageStore
 from pipelines.web.strikes import Strikes
 from pipelines.web.transport import PRIVATE, Exchange, Transport

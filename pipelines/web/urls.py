@@ -5,10 +5,11 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+from pipelines.web.wayback import original_address
+
 if TYPE_CHECKING:
     from tldextract import TLDExtract
 
-_PLAYBACK = re.compile(r"^(?:https?://(?:web\.)?archive\.org/web/\d{1,14}\w{0,3}/)+", re.I)
 _PARTS = re.compile(r"(?:[a-z][a-z0-9+.-]*:/+)?(?:[^/?#@]*@)?([^/?#]*)([^?#]*)\??([^#]*)(.*)", re.I)
 _HOME = re.compile(
     r"(?:/[a-z]{2}(?:[-_][a-z]{2})?)?(?:/news)?(?:/(?:index|home|default)(?:\.\w+)?)?/*", re.I
@@ -41,7 +42,7 @@ def site_of(url: str) -> str:
 
 
 def _parts(url: str) -> tuple[str, str, str, str]:
-    match = _PARTS.match(_PLAYBACK.sub("", url.strip()))
+    match = _PARTS.match(original_address(url.strip()))
     assert match, "every part of the pattern is optional"
     host, path, query, fragment = match.groups()
     host = host.lower().removesuffix(":80").removesuffix(":443").removeprefix("www.")

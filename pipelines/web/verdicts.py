@@ -6,8 +6,8 @@ from email.utils import parsedate_to_datetime
 
 from pipelines.web import wayback
 from pipelines.web.policy import OPT_OUT, opts_out
-from pipelines.web.records import Outcome
-from pipelines.web.responses import BadBody, Response, iso
+from pipelines.web.records import BadBody, Outcome
+from pipelines.web.responses import Response, iso
 
 
 def is_temporary(status: int) -> bool:
@@ -49,7 +49,7 @@ def judge_playback(response: Response, asked: wayback.Playback, cap: int) -> Out
         # An error that was archived will never mend.
         outcome = replace(outcome, status="gone", reason=f"archived_{outcome.reason}")
     captured = _capture_time(response, asked)
-    url = wayback.original_url(response, asked.url)
+    url = wayback.captured_url(response, asked.url)
     return replace(
         outcome,
         final_url=url,

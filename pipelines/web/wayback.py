@@ -1,13 +1,29 @@
 """The Wayback Machine's addresses and index rows."""
 
+from __future__ import annotations
+
 import re
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote_plus, urlencode
 
-from pipelines.web.responses import BadBody, Response
+from pipelines.web.records import BadBody
 
-_PLAYBACK = re.compile(r"(https?://.+?)/web/(\d{4,14})(?:[a-z]{2}_)?/(https?:/.+)", re.I)
+if TYPE_CHECKING:
+    # The extractor reads addresses too, and its processes start faster without the HTTP library.
+    from pipelines.web.responses import Response
+
+_PLAYBACK = re.compile(
+    r"""
+    (?: (?P<own> https?://(?:(?:web|wayback|www)\.)?archive\.org ) /(?:web/)?
+      | (?P<other> (?:https?:)?//[^?#]+? | ) /web/ )
+    (?=[\d*]) (?P<time>\d*) \*? (?:[a-z]{2}_)? /
+    # On any other host, only the scheme tells a capture from a page like /web/2009/story.
+    (?: (?P<scheme>https?):/+ | (?(own) /* | (?!) ) )
+    (?P<rest>.+)
+    """,
+    re.I | re.X,
+)
 _ORIGINAL = re.compile(r'<([^>]*)>\s*;\s*rel="original"')
 _DEFAULT_PORT = re.compile(r"^(http://[^/:]+):80(?=/|$)")
 _INDEX_ROWS = 100
@@ -43,8 +59,22 @@ class IndexPage(NamedTuple):
 
 
 def parse_playback(address: str) -> Playback | None:
-    match = _PLAYBACK.fullmatch(address)
-    return Playback(*match.groups()) if match else None
+    """The parts of a capture's address, as the archive, a citation or a rewritten link spells it.
+
+    `archive` is empty in a relative link, and `timestamp` where not even a year is given.
+    """
+    if not (match := _PLAYBACK.fullmatch(address)):
+        return None
+    timestamp = match["time"][:14] if len(match["time"]) >= 4 else ""
+    url = f"{match['scheme'] or 'http'}://{match['rest']}"
+    return Playback(match["own"] or match["other"], timestamp, url)
+
+
+def original_address(address: str) -> str:
+    """The address less any playback prefix. The archive also has captures of its own captures."""
+    while playback := parse_playback(address):
+        address = playback.url
+    return address
 
 
 def playback_address(archive: str, timestamp: str, url: str) -> str:
@@ -102,7 +132,7 @@ def moment(timestamp: str) -> datetime:
     return start + timedelta(max(day - 1, 0), hours=hour, minutes=minute, seconds=second)
 
 
-def original_url(response: Response, asked: str) -> str:
+def captured_url(response: Response, asked: str) -> str:
     """The address really captured, which may differ from the one asked in scheme, www or case."""
     link = _ORIGINAL.search(response.headers.get("link", ""))
     return without_default_port(link[1] if link else asked)

@@ -11,12 +11,13 @@ from pipelines.web.extract.document import MAX_BYTES, parse, remove
 from pipelines.web.extract.headline import find_headline, title_of
 from pipelines.web.extract.layout import Block, read_blocks
 from pipelines.web.extract.listing import is_listing
-from pipelines.web.extract.metadata import Metadata, original_address, read_metadata, stated_body
+from pipelines.web.extract.metadata import Metadata, read_metadata, stated_body
 from pipelines.web.extract.pdf import read_pdf
 from pipelines.web.extract.records import Extracted, Rules, Unreadable
 from pipelines.web.extract.second_opinion import second_opinion
 from pipelines.web.extract.standfirst import find_standfirst, stand_in
 from pipelines.web.extract.strings import ends_sentence, same
+from pipelines.web.wayback import original_address
 
 # With less text than this, narrowing may have settled on a caption or a notice.
 _SURE = 250

@@ -3,7 +3,8 @@
 import re
 
 from pipelines.web.extract.layout import Block
-from pipelines.web.extract.metadata import Metadata, original_address
+from pipelines.web.extract.metadata import Metadata
+from pipelines.web.wayback import original_address
 
 _HOME = re.compile(r"https?://[^/?]+/?(?:(?:index|home|default)(?:\.\w+)?)?(?:#.*)?$", re.I)
 _INDEX = re.compile(

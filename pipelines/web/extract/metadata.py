@@ -11,11 +11,11 @@ from urllib.parse import urljoin, urlsplit
 from selectolax.lexbor import LexborHTMLParser
 
 from pipelines.web.extract.strings import tidy
+from pipelines.web.wayback import original_address
 
 _ARTICLE = re.compile("Article|Posting|Report|Review")
 _TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 _BREAK = re.compile(r"\n|</p>|<br\s*/?>")
-_REPLAY = re.compile(r"^(?:(?:https?:)?//[^/]+)?/web/\d{4,14}(?:[a-z]{2}_)?/(?=https?:)")
 
 
 @dataclass(frozen=True)
@@ -83,11 +83,6 @@ def stated_body(meta: Metadata) -> list[str]:
         return []
     body = meta.article.get("articleBody")
     return [*filter(None, map(plain, _BREAK.split(body)))] if isinstance(body, str) else []
-
-
-def original_address(url: str) -> str:
-    """The address without the prefix that the Wayback Machine puts before it."""
-    return _REPLAY.sub("", url)
 
 
 def _distinct(values: tuple[object, ...]) -> list[str]:
