@@ -19,10 +19,9 @@ from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
 from pipelines.web.fetcher import Fetcher
-from pipelines.web.records import Request
+from pipelines.web.records import PRIVATE, Request
 from pipelines.web.settings import Network
 from pipelines.web.store import PageStore
-from pipelines.web.transport import PRIVATE
 
 # Requests per outlet that are held in memory at once.
 _BATCH = 20_000

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from pipelines.web import wayback
-from pipelines.web.archive import UNAVAILABLE, Archive
-from pipelines.web.records import Outcome, Request
-from pipelines.web.responses import Failure
+from pipelines.web.archive import Archive
+from pipelines.web.archive_services import UNAVAILABLE, Services
+from pipelines.web.hosts import HOST_FAILING, HOSTS_PER_CONNECTION, Hosts, origin_of
+from pipelines.web.records import PRIVATE, Failure, Outcome, Request
 from pipelines.web.settings import Network
-from pipelines.web.sites import HOST_FAILING, HOSTS_PER_CONNECTION, Sites, origin_of
+from pipelines.web.sites import Sites
 from pipelines.web.store import PageStore, request_key
 from pipelines.web.strikes import Strikes
-from pipelines.web.transport import PRIVATE
 from pipelines.web.wire import Wire
 
 Report = Callable[[Request, Outcome], None]
@@ -28,16 +28,17 @@ class Crawl:
         self._store, self._network = store, network
         self._wire = Wire(network)
         self.strikes = Strikes(store.journal, network.max_runs)
-        self.sites = Sites(store, self._wire, self.strikes)
-        self.archive = Archive(store, self._wire)
+        self._hosts, self._services = Hosts(self._wire), Services(self._wire)
+        self.sites = Sites(store, network, self._hosts, self.strikes)
+        self.archive = Archive(store, network, self._services)
         self._nearest: dict[Request, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._yielding: set[str | Failure] = set()
-        self._wire.probes += [self.archive.answers, self.sites.witness_answers]
+        self._wire.probes += [self._services.answers, self._hosts.witness_answers]
 
     def close(self) -> None:
         self._wire.close()
-        self.sites.close()
-        self.archive.close()
+        self._hosts.close()
+        self._services.close()
 
     async def run(self, requests: list[Request], report: Report) -> None:
         self.sites.start_batch()

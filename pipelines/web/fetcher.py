@@ -9,13 +9,12 @@ from typing import Any, Self, TypeVar
 
 from pipelines.console import progress
 from pipelines.web.crawl import Crawl
+from pipelines.web.hosts import origin_of
 from pipelines.web.policy import Policy
-from pipelines.web.records import Outcome, Request
-from pipelines.web.responses import Failure
+from pipelines.web.records import PRIVATE, Failure, Outcome, Request
 from pipelines.web.settings import Network
-from pipelines.web.sites import origin_of, stored_policy
+from pipelines.web.sites import stored_policy
 from pipelines.web.store import PageStore
-from pipelines.web.transport import PRIVATE
 from pipelines.web.wayback import Capture, IndexPage, IndexQuery
 
 T = TypeVar("T")
@@ -99,10 +98,8 @@ class Fetcher:
                 outcomes[request] = outcome
                 counts[outcome.status] += 1
                 facts[_queue(request)] -= 1
-                facts["live_failed"] += request.via == "live" and outcome.status in (
-                    "gone",
-                    "retry",
-                )
+                if request.via == "live" and outcome.status in ("gone", "retry"):
+                    facts["live_failed"] += 1
                 advance(note=", ".join(f"{count:,} {name}" for name, count in counts.items()))
 
             self._run(self._start()[0].run(requests, report))

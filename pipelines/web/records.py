@@ -5,6 +5,7 @@ from typing import Literal
 
 Via = Literal["live", "archive"]
 Status = Literal["ok", "gone", "refused", "retry"]
+PRIVATE = "private_address"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,20 @@ class Outcome:
     captured_at: str | None = None
     content_type: str = ""
     record: Record | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """No response. `unreachable` marks the failures that our own connection could explain."""
+
+    reason: str
+    temporary: bool = False
+    unreachable: bool = False
+
+    def outcome(self, url: str = "") -> Outcome:
+        if self.reason in (PRIVATE, "bad_scheme"):
+            return Outcome("refused", self.reason, url)
+        return Outcome("retry" if self.temporary else "gone", self.reason, url)
 
 
 class BadBody(Exception):

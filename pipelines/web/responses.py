@@ -1,4 +1,4 @@
-"""One HTTP exchange: the response as it came, or why there is none."""
+"""An HTTP response as it came, and its body decoded."""
 
 import hashlib
 import io
@@ -13,21 +13,13 @@ from urllib.parse import quote, urljoin
 import brotli
 from urllib3 import HTTPHeaderDict, HTTPResponse
 from urllib3.exceptions import HTTPError
+from w3lib.encoding import html_to_unicode
 
 from pipelines.web.records import BadBody
 from pipelines.web.settings import MAX_BODY
 
 _SIGNATURES = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _REDIRECTS = {301, 302, 303, 307, 308}
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    """No response. `unreachable` marks the failures that our own connection could explain."""
-
-    reason: str
-    temporary: bool = False
-    unreachable: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +67,7 @@ class Response:
 
     def text(self) -> str:
         """The body of a UTF-8 control file, such as robots.txt. Raises BadBody."""
-        body = self.body()
-        utf16 = body.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return body.decode("utf-16" if utf16 else "utf-8-sig", "replace")
+        return html_to_unicode("text/plain; charset=utf-8", self.body())[1]
 
 
 def header_dict(pairs: Iterable[tuple[str, str]]) -> HTTPHeaderDict:

@@ -1,22 +1,20 @@
 """Everything that was ever fetched, so that nothing is fetched twice."""
 
-import json
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock, Timeout
 from requests.utils import requote_uri
 
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, file_digest, write_json
+from pipelines.files import PathLike, claim_format, file_digest
+from pipelines.locks import holding
 from pipelines.web import warc, wayback
 from pipelines.web.journal import Journal
 from pipelines.web.records import Outcome, Record, Request
 from pipelines.web.responses import Response
-from pipelines.web.settings import MAX_BODY
-from pipelines.web.verdicts import judge_live, judge_playback
+from pipelines.web.verdicts import judge_recorded
 
 FORMAT = 1
 _ANY_TIME = "*"
@@ -29,16 +27,9 @@ class PageStore:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
-        _check_format(self.folder / "store.json")
-        self._lock = FileLock(self.folder / "store.lock", thread_local=False)
-        try:
-            self._lock.acquire(blocking=False)
-        except Timeout:
-            raise NewssumError(
-                f"Another run is using {self.folder}: wait for it, or give another --work folder."
-            ) from None
         with ExitStack() as stack:
-            stack.callback(self._lock.release)
+            stack.enter_context(holding(self.folder / "store.lock", self.folder, "--work"))
+            claim_format(self.folder / "store.json", FORMAT, f"The page store {self.folder}")
             self.journal = stack.enter_context(closing(Journal(self.folder)))
             self._open = stack.pop_all()
 
@@ -86,10 +77,7 @@ class PageStore:
         self.journal.put(marker, {"whole": True})
 
     def _import(self, request: Request, response: Response) -> None:
-        asked = wayback.parse_playback(response.url)
-        outcome = (
-            judge_playback(response, asked, MAX_BODY) if asked else judge_live(response, MAX_BODY)
-        )
+        outcome = judge_recorded(response)
         if outcome.status == "ok":
             outcome = replace(outcome, record=self.journal.add(response))
         if outcome.status != "retry":
@@ -148,17 +136,3 @@ def _imported_request(address: str) -> Request:
 def _imported_redirect(response: Response) -> Request | None:
     target = response.redirect()
     return _imported_request(target) if target else None
-
-
-def _check_format(path: Path) -> None:
-    if not path.exists():
-        write_json(path, {"format": FORMAT})
-    try:
-        newer = json.loads(path.read_bytes())["format"] > FORMAT
-    except (KeyError, TypeError, ValueError):
-        raise NewssumError(f"{path} is damaged: delete it and run again.") from None
-    if newer:
-        raise NewssumError(
-            f"The pages in {path.parent} were stored by a newer newssum: "
-            "upgrade it, or give another --work folder."
-        )

@@ -8,6 +8,7 @@ from pipelines.web import wayback
 from pipelines.web.policy import OPT_OUT, opts_out
 from pipelines.web.records import BadBody, Outcome
 from pipelines.web.responses import Response, iso
+from pipelines.web.settings import MAX_BODY
 
 
 def is_temporary(status: int) -> bool:
@@ -56,6 +57,12 @@ def judge_playback(response: Response, asked: wayback.Playback, cap: int) -> Out
         archive_url=f"{asked.archive}/web/{captured:%Y%m%d%H%M%S}/{url}",
         captured_at=iso(captured),
     )
+
+
+def judge_recorded(response: Response) -> Outcome:
+    """A response of a WARC file, which only its address tells to be the archive's or a site's."""
+    asked = wayback.parse_playback(response.url)
+    return judge_playback(response, asked, MAX_BODY) if asked else judge_live(response, MAX_BODY)
 
 
 def _capture_time(response: Response, asked: wayback.Playback) -> datetime:

@@ -17,7 +17,7 @@ _PLAYBACK = re.compile(
     r"""
     (?: (?P<own> https?://(?:(?:web|wayback|www)\.)?archive\.org ) /(?:web/)?
       | (?P<other> (?:https?:)?//[^?#]+? | ) /web/ )
-    (?=[\d*]) (?P<time>\d*) \*? (?:[a-z]{2}_)? /
+    (?P<time>\d+) (?:[a-z]{2}_)? /
     # On any other host, only the scheme tells a capture from a page like /web/2009/story.
     (?: (?P<scheme>https?):/+ | (?(own) /* | (?!) ) )
     (?P<rest>.+)
@@ -146,6 +146,9 @@ def is_capture(response: Response) -> bool:
 def is_exclusion(response: Response) -> bool:
     if is_capture(response) or response.status not in (200, 403, 451):
         return False
+    # A listed address may hold any word.
+    if parse_index(response):
+        return False
     try:
         text = response.text()
     except BadBody:
@@ -156,6 +159,8 @@ def is_exclusion(response: Response) -> bool:
 
 def parse_index(response: Response) -> list[Capture] | None:
     """The 200 captures in an index answer, or None if it is something else, like an outage page."""
+    if response.status != 200:
+        return None
     try:
         rows = [line.split(" ") for line in response.text().partition("\n\n")[0].splitlines()]
     except BadBody:

@@ -6,10 +6,12 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from pipelines.errors import NewssumError
+from pipelines.web.connections import Exchange
 from pipelines.web.pacing import Health
-from pipelines.web.responses import Failure, Response
+from pipelines.web.records import Failure
+from pipelines.web.responses import Response
 from pipelines.web.settings import Network
-from pipelines.web.transport import Exchange, Transport
+from pipelines.web.transport import Transport
 
 Probe = Callable[[], Awaitable[bool]]
 

@@ -11,9 +11,9 @@ IA, URL = "https://web.archive.org", "http://a.example/1?b=2"
     [
         (f"{IA}/web/20090316081502id_/{URL}", (IA, "20090316081502", URL)),
         (f"{IA}/web/2009/http:/a.example/1?b=2", (IA, "2009", URL)),
-        (f"{IA}/web/2009*/a.example/1?b=2", (IA, "2009", URL)),
+        (f"{IA}/web/2009/a.example/1?b=2", (IA, "2009", URL)),
         (f"{IA}/2009/{URL}", (IA, "2009", URL)),
-        (f"{IA}/web/*/{URL}", (IA, "", URL)),
+        (f"{IA}/web/2009*/{URL}", None),
         (f"{IA}/web/2/{URL}", (IA, "", URL)),
         (f"{IA}/web/2009/{IA}/web/2005/{URL}", (IA, "2009", f"{IA}/web/2005/{URL}")),
         (f"http://mirror.example:8/w/web/2009/{URL}", ("http://mirror.example:8/w", "2009", URL)),

@@ -98,6 +98,13 @@ def test_one_capture_that_never_plays_becomes_final(client, url):
     assert runs == [(status, "archive_http_502") for status in ("retry", "retry", "gone")]
 
 
+def test_an_address_that_names_an_exclusion_is_none(client, archive, site):
+    url = site.url("/what-is-an-AccessControlException")
+    archive.add(url, "2009", "first")
+    archive.add(url, "2010", "second")
+    assert client.body(client.one(Request(url, "archive", "2009", 1))) == b"second"
+
+
 def _recorded():
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     exchanges = {}

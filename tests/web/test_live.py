@@ -142,6 +142,27 @@ def test_a_host_that_keeps_throttling_is_left_alone(client, site):
     assert [o.reason for o in outcomes] == ["http_429"] * 3 + ["host_failing"] * 17
 
 
+def test_a_long_retry_after_holds_up_no_page_that_waits_for_its_turn(client, site):
+    def throttle(request):
+        time.sleep(0.5)
+        request.reply("", 429, {"Retry-After": "30"})
+
+    with Site() as one, Site() as two:
+        urls = [s.redirect("/short", site.handle(f"/{s.port}", throttle)) for s in (one, two)]
+        outcomes = client.all(urls, max_crawl_delay=5)
+    assert [(o.status, o.reason) for o in outcomes] == [("retry", "host_failing")] * 2
+    assert len(site.paths[2:]) == 1
+
+
+def test_a_host_that_asked_for_a_long_pause_is_not_probed(client, site):
+    urls = [site.add("/a", status=429, headers={"Retry-After": "30"}), dead_url()]
+    network = replace(client.network, max_crawl_delay=5, wayback_url=dead_url(""), outage_limit=0.2)
+    with PageStore(client.folder) as store, Fetcher(store, network) as fetcher:
+        fetcher.fetch([Request(urls[0])])
+        with pytest.raises(NewssumError, match="check your connection"):
+            fetcher.fetch([Request(urls[1])])
+
+
 def test_refresh_keeps_the_old_page_when_it_fails_for_now(client, site):
     url = site.add("/feed", "one")
     client.one(url)
@@ -192,6 +213,14 @@ def test_certificates_are_verified(client, tmp_path, monkeypatch):
         assert client.verdict(misnamed.add("/a", PAGE)) == ("gone", "tls_error")
 
 
+def test_the_certificates_are_a_file_or_a_folder(client, site, tmp_path, monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "absent.pem")
+    with pytest.raises(NewssumError, match=r"absent\.pem.*REQUESTS_CA_BUNDLE"):
+        client.one(site.add("/a", PAGE))
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path))
+    assert client.one(site.url("/a")).status == "ok"
+
+
 def test_netrc_stays_home_and_cookies_stay_with_their_page(client, site, tmp_path, monkeypatch):
     (tmp_path / "netrc").write_text("default login me password invented\n")
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
@@ -213,6 +242,12 @@ def test_robots_holds_after_a_redirect_and_for_the_archive(client, site, archive
     with PageStore(client.folder) as store, Fetcher(store, client.network) as fetcher:
         assert fetcher.robots(url).sitemaps == ["http://x.invalid/map.xml"]
     assert site.paths.count("/robots.txt") == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_robots_with_a_byte_order_mark(client, site, encoding):
+    site.add("/robots.txt", "User-agent: *\nDisallow: /año".encode(encoding))
+    assert client.verdict(site.add("/año", PAGE)) == ("refused", "robots")
 
 
 def test_an_unreadable_robots_file_holds_everything_back_for_some_runs(client, site, archive):

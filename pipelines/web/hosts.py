@@ -1,0 +1,138 @@
+"""One request to a live host: its turn, its delay, its retries, and when to leave it alone."""
+
+import asyncio
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from urllib.parse import urlsplit
+
+from requests.cookies import RequestsCookieJar
+from urllib3.util import parse_url
+
+from pipelines.web.connections import Exchange
+from pipelines.web.pacing import Pace, back_off, retry_after
+from pipelines.web.records import Failure
+from pipelines.web.responses import Response
+from pipelines.web.transport import Transport
+from pipelines.web.verdicts import is_temporary
+from pipelines.web.wire import Wire
+
+# Most hosts in hand are waiting out their delay, so there are more of them than connections.
+HOSTS_PER_CONNECTION = 4
+HOST_FAILING = "host_failing"
+
+
+@dataclass
+class _Host:
+    pace: Pace
+    failures: int = 0
+
+
+@dataclass
+class Visit:
+    """What the hops of one page share."""
+
+    seconds_left: float
+    cookies: RequestsCookieJar = field(default_factory=RequestsCookieJar)
+
+
+def origin_of(url: str) -> str | Failure:
+    """The scheme, host and port that the HTTP library will really connect to."""
+    try:
+        parts = parse_url(url)
+        urlsplit(url)
+    except ValueError:
+        return Failure("bad_url")
+    if parts.scheme not in ("http", "https"):
+        return Failure("bad_scheme")
+    if not parts.host:
+        return Failure("bad_url")
+    usual = parts.port in (None, 80 if parts.scheme == "http" else 443)
+    return f"{parts.scheme}://{parts.host}{'' if usual else f':{parts.port}'}"
+
+
+class Hosts:
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self._network = network = wire.network
+        self._transport = Transport(network, network.connections * HOSTS_PER_CONNECTION, 1)
+        self._slots = asyncio.Semaphore(network.connections)
+        self._hosts: dict[str, _Host] = defaultdict(lambda: _Host(Pace(network.host_delay)))
+        self._witness = ""
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def forget_failures(self) -> None:
+        for host in self._hosts.values():
+            host.failures = 0
+
+    def slow_down(self, origin: str, delay: float) -> None:
+        pace = self._host(origin).pace
+        pace.gap = max(pace.gap, min(delay, self._network.max_crawl_delay))
+
+    async def witness_answers(self) -> bool:
+        """Whether the host that answered last still does."""
+        if not (origin := self._witness):
+            return False
+        pace = self._host(origin).pace
+        async with pace.turn:
+            if self._is_too_long(pace):
+                return False
+            await pace.wait()
+            answers = await self._wire.answers(self._exchange(f"{origin}/robots.txt"))
+            pace.mark()
+        return answers
+
+    async def get(self, url: str, visit: Visit) -> Response | Failure:
+        """One hop with its retries. A failure counts only if our own connection was sound."""
+        origin = str(origin_of(url))
+        host = self._host(origin)
+        tries = 0
+        while True:
+            await self._wire.health.wait()
+            outages = self._wire.health.outages
+            if (result := await self._send(url, host, visit)) is None:
+                return Failure(HOST_FAILING, temporary=True)
+            failed_at = time.monotonic()
+            if isinstance(result, Response):
+                self._witness = origin
+                if not is_temporary(result.status):
+                    host.failures = 0
+                    visit.seconds_left -= result.seconds
+                    return result
+            elif not result.temporary:
+                return result
+            await back_off(self._network, tries)
+            if isinstance(result, Failure):
+                await self._wire.check(failed_at)
+                if self._wire.health.outages != outages:
+                    tries = 0
+                    continue
+            if (tries := tries + 1) > self._network.retries:
+                host.failures += isinstance(result, Failure) or result.status == 429
+                return result
+
+    async def _send(self, url: str, host: _Host, visit: Visit) -> Response | Failure | None:
+        """None if the host is to be left alone, which the request before this one may decide."""
+        async with host.pace.turn:
+            if self._is_too_long(host.pace) or host.failures >= self._network.host_failures:
+                return None
+            await host.pace.wait()
+            async with self._slots:
+                exchange = replace(self._exchange(url), cookies=visit.cookies)
+                result = await self._wire.send(self._transport, exchange, visit.seconds_left)
+            # The delay runs from the end of a response, so that a slow host gets its rest too.
+            host.pace.mark()
+            if isinstance(result, Response) and is_temporary(result.status):
+                host.pace.pause(retry_after(result))
+        return result
+
+    def _is_too_long(self, pace: Pace) -> bool:
+        return pace.remaining > max(self._network.max_crawl_delay, pace.gap)
+
+    def _exchange(self, url: str) -> Exchange:
+        return Exchange(url, self._network.read_timeout, self._network.allow_private)
+
+    def _host(self, origin: str) -> _Host:
+        return self._hosts[origin.partition("://")[2]]
