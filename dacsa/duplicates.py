@@ -1,5 +1,8 @@
 """Duplicates across all sources: agency copy runs in many papers, and must stand in one split."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import numpy as np
 import pandas as pd
 
@@ -7,8 +10,13 @@ from dacsa.keys import Pairs
 from dacsa.schema import SPLITS
 from pipelines.corpus.duplicates import connected_groups, near_copies
 
-# The share of four-word runs in common. A short article with another last paragraph has 0.5.
-_COPY = 0.4
+# The Jaccard similarity of two equally long texts that share half of their four-word runs. A short
+# article with another last paragraph has 0.5, and the estimate errs by about 0.05.
+_COPY = 1 / 3
+# Three quarters of the first hundred words in common.
+_SAME_OPENING = 0.6
+# An opening that more articles of one source have is that source's boilerplate.
+_MOST_OF_A_SOURCE = 2
 
 
 def drop_duplicates(pairs: Pairs, refilter: bool) -> None:
@@ -30,10 +38,21 @@ def drop_duplicates(pairs: Pairs, refilter: bool) -> None:
     drop(kept[repeated], "duplicate")
     kept = kept[~repeated]
 
-    links = near_copies(pairs.signatures, _COPY, kept.index.to_numpy())
+    alike = near_copies(pairs.signatures, _COPY, kept.index.to_numpy())
+    links = chain(alike, _same_openings(pairs, kept))
     copied = np.array(connected_groups(len(kept), links), np.int64) != np.arange(len(kept))
     drop(kept[copied], "near_duplicate")
     kept = kept[~copied]
 
     # A summary that stands over different articles is a slogan, and describes none of them.
     drop(kept[kept["summary_key"].duplicated(keep=False)], "recurring_summary")
+
+
+def _same_openings(pairs: Pairs, kept: pd.DataFrame) -> Iterator[tuple[int, int]]:
+    """Each paper cuts agency copy from the end, which may leave little of the whole in common."""
+    links = near_copies(pairs.openings, _SAME_OPENING, kept.index.to_numpy())
+    frame = pd.DataFrame({"first": connected_groups(len(kept), links)})
+    frame["source"] = kept["source"].array
+    frame = frame[frame["first"].duplicated(keep=False)]
+    of_source = frame.groupby(["first", "source"])["first"].transform("size")
+    return frame.loc[of_source <= _MOST_OF_A_SOURCE, "first"].items()

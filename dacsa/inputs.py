@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from dacsa.columns import Columns
 from dacsa.official import is_release, read_release
 from dacsa.pages import is_pages_input, known_outlets, read_crawl, read_page_files
-from dacsa.tables import Columns, is_table, read_tables
+from dacsa.tables import read_tables
 from pipelines.corpus.shards import Shard
 from pipelines.corpus.stages import Runner
 from pipelines.corpus.writer import DatasetWriter
 from pipelines.errors import NewssumError
 from pipelines.files import describe_input
+from pipelines.tables import is_table
 from pipelines.web.pages import extractor_versions
 from pipelines.web.urls import host_of
 
@@ -40,17 +42,11 @@ def read_inputs(
             described.append({"name": path.resolve().name if path.exists() else path.as_posix()})
         elif not path.exists():
             raise NewssumError(f"{path} is missing.")
-        elif path.is_dir():
-            files = sorted(file for file in path.rglob("*") if file.is_file())
-            # A folder of pages may hold an index of them, which is no table of pairs.
-            if any(is_pages_input(file) for file in files):
-                pages.append(path)
-            elif found := [file for file in files if is_table(file) and file.name[0] not in ".~"]:
-                tables += found
-            else:
-                raise NewssumError(f"{path} holds no pages (HTML, WARC) and no tables.")
+        # A folder of pages may hold an index of them, which is no table of pairs.
+        elif is_pages_input(path):
+            pages.append(path)
         else:
-            (pages if is_pages_input(path) else tables).append(path)
+            tables += _tables_in(path) if path.is_dir() else [path]
     described += [
         describe_input(p) if p.is_file() else {"name": p.resolve().name} for p in tables + pages
     ]
@@ -65,3 +61,10 @@ def read_inputs(
         }
     shards += read_tables(runner, tables, columns) if tables else []
     return shards + (read_page_files(runner, pages, outlets_file) if pages else [])
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    if found := [file for file in files if is_table(file) and file.name[0] not in ".~"]:
+        return found
+    raise NewssumError(f"{folder} holds no pages (HTML, WARC) and no tables.")

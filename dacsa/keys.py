@@ -1,4 +1,4 @@
-"""The keys of every pair, in one process: some 300 bytes a pair, and none of its text."""
+"""The keys of every pair, in one process: some 350 bytes a pair, and none of its text."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dacsa.filters import KEYS, short_digest
-from pipelines.corpus.duplicates import SIGNATURE, Signatures, signature_matrix
+from dacsa.measures import KEYS, short_digest
+from pipelines.corpus.duplicates import Signatures, signature_matrix
 from pipelines.corpus.folder import Dataset
 from pipelines.corpus.shards import Shard
 
@@ -19,6 +19,7 @@ class Pairs:
 
     frame: pd.DataFrame
     signatures: Signatures
+    openings: Signatures
 
     def kept(self) -> pd.DataFrame:
         return self.frame[self.frame["reason"].isna()]
@@ -28,21 +29,15 @@ class Pairs:
 
 
 def load_keys(shards: Sequence[Shard], known: Mapping[str, str], resplit: bool) -> Pairs:
-    signatures = signature_matrix(bytearray(sum(s.rows for s in shards) * SIGNATURE.byte_width))
-    tables, start = [KEYS.empty_table().drop_columns("signature")], 0
-    for shard in shards:
-        table = shard.read()
-        joined = b"".join(table["signature"].to_pylist())
-        signatures[start : start + shard.rows] = signature_matrix(joined)
-        start += shard.rows
-        tables.append(table.drop_columns("signature"))
+    names = [name for name in KEYS.names if name not in ("signature", "opening")]
+    tables = [KEYS.empty_table().select(names), *(shard.read(names) for shard in shards)]
     frame = pa.concat_tables(tables).to_pandas()
     frame = frame.astype({"stage": object, "reason": object, "fixed": object})
     if resplit:
         frame["fixed"] = None
     frame["known"] = frame["fixed"].where(frame["fixed"].notna(), _look_up(frame["id"], known))
     frame["known_by_id"] = frame["known"].notna()
-    return Pairs(frame, signatures)
+    return Pairs(frame, _matrix(shards, "signature"), _matrix(shards, "opening"))
 
 
 def recognise_articles(pairs: Pairs, earlier: Sequence[Dataset]) -> None:
@@ -67,6 +62,18 @@ def make_ids_unique(pairs: Pairs, known: Mapping[str, str]) -> None:
         earlier = _look_up(ids, known)
         pairs.frame.loc[ids.index, "id"] = ids
         pairs.frame.loc[ids.index, "known"] = shared["known"].where(earlier.isna(), earlier)
+
+
+def _matrix(shards: Sequence[Shard], column: str) -> Signatures:
+    """Filled in place: joining the shards' parts would take twice the memory."""
+    kind = KEYS.field(column).type
+    matrix = signature_matrix(bytearray(sum(s.rows for s in shards) * kind.byte_width), kind)
+    start = 0
+    for shard in shards:
+        joined = b"".join(shard.read([column])[column].to_pylist())
+        matrix[start : start + shard.rows] = signature_matrix(joined, kind)
+        start += shard.rows
+    return matrix
 
 
 def _look_up(ids: pd.Series, known: Mapping[str, str]) -> pd.Series:

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from dacsa.columns import Columns
 from dacsa.crawling.record import FILE as CRAWL
 from dacsa.duplicates import drop_duplicates
-from dacsa.filters import Filters, measure_pairs
+from dacsa.filters import Filters, apply_filters
 from dacsa.inputs import read_inputs
 from dacsa.keys import load_keys, make_ids_unique, recognise_articles
+from dacsa.measures import measure_pairs
 from dacsa.output import DACSA, write_pairs
 from dacsa.sources import unify_sources
 from dacsa.split import assign_splits
 from dacsa.strays import settle_languages
-from dacsa.tables import Columns
 from pipelines.config import PRESETS, as_names, check_choice
 from pipelines.corpus.folder import Dataset, open_dataset
 from pipelines.corpus.receipt import PAGES, receipt_for
@@ -22,6 +23,11 @@ from pipelines.corpus.writer import write_dataset
 from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, as_paths
+
+_ASSUMED = [
+    "The length and prefix rules are recalled from the DACSA paper, not checked against its text.",
+    "The paper gives no rule for which sources are held out, nor for the number per source.",
+]
 
 
 def build(
@@ -74,8 +80,9 @@ def build(
         if writer.is_up_to_date(receipt):
             return open_dataset(out)
         shards = read_inputs(runner, paths, writer, columns, rules, with_crawl, offline)
-        keys = runner.map(measure_pairs, shards, filters, strict, refilter)
+        keys = runner.map(measure_pairs, shards, strict, refilter)
         pairs = load_keys(keys, writer.known_splits, resplit)
+        apply_filters(pairs, filters)
         recognise_articles(pairs, writer.split_donors)
         unify_sources(pairs)
         settle_languages(pairs, languages, strict)
@@ -89,9 +96,3 @@ def build(
         if not strict:
             writer.notes["assumed"] = _ASSUMED
     return open_dataset(out)
-
-
-_ASSUMED = [
-    "The length and prefix rules are recalled from the DACSA paper, not checked against its text.",
-    "The paper gives no rule for which sources are held out, nor for the number per source.",
-]

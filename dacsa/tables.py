@@ -14,11 +14,9 @@ from dacsa.dates import is_day_first, iso_day
 from dacsa.schema import PAIR, PAIRS_PER_SHARD
 from pipelines.corpus.shards import Shard, tables_of
 from pipelines.corpus.stages import Runner
-from pipelines.tables import BadRow, Row, is_table, read_table, table_stem
+from pipelines.tables import BadRow, Row, read_table, table_stem
 from pipelines.tables.languages import language_code
 from pipelines.web.urls import host_of, site_of
-
-__all__ = ["Columns", "is_table", "read_tables"]
 
 
 def read_tables(runner: Runner, paths: Sequence[Path], columns: Columns) -> list[Shard]:

@@ -8,33 +8,33 @@ from numpy.typing import NDArray
 from xxhash import xxh32_intdigest
 
 _SHINGLE = 4
-_BAND = 3
 _HASHES = 96
+_OPENING_WORDS, _OPENING_HASHES = 100, 24
 # The share of word runs that two texts must have in common (Jaccard) to be copies.
 COPY = 0.5
 
 SIGNATURE = pa.binary(2 * _HASHES)
+OPENING = pa.binary(2 * _OPENING_HASHES)
 _MULTIPLIERS = np.array([xxh32_intdigest(b"", i) | 1 for i in range(_HASHES)], np.uint32)[:, None]
 _BLOCK = 1 << 16
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 Signatures = NDArray[np.uint16]
 
 
 def signature(words: Sequence[str]) -> bytes:
     """A text's MinHash, at 16 bits a value so that three million fit in 600 MB."""
-    padded = [*words, *[""] * (_SHINGLE - len(words))]
-    hashes = np.fromiter(map(xxh32_intdigest, map(str.encode, padded)), np.uint32, len(padded))
-    count = len(padded) - _SHINGLE + 1
-    shingles = hashes[:count]
-    for offset in range(1, _SHINGLE):
-        shingles = shingles * np.uint32(0x9E3779B1) + hashes[offset : offset + count]
-    shingles ^= shingles >> np.uint32(15)
-    # The low half is kept: the high bits of a minimum are nearly always zero.
-    return (_MULTIPLIERS * shingles).min(axis=1).astype("<u2").tobytes()
+    return _least(_shingles(words), _HASHES)
 
 
-def signature_matrix(joined: bytes | bytearray) -> Signatures:
-    return np.frombuffer(joined, "<u2").reshape(-1, _HASHES)
+def signature_and_opening(words: Sequence[str]) -> tuple[bytes, bytes]:
+    """With a smaller MinHash of the first words, which a text cut to any length still has."""
+    shingles = _shingles(words)
+    return _least(shingles, _HASHES), _least(shingles[:_OPENING_WORDS], _OPENING_HASHES)
+
+
+def signature_matrix(joined: bytes | bytearray, kind: pa.DataType = SIGNATURE) -> Signatures:
+    return np.frombuffer(joined, "<u2").reshape(-1, kind.byte_width // 2)
 
 
 def near_copies(
@@ -47,9 +47,12 @@ def near_copies(
     chosen = np.arange(len(signatures)) if rows is None else rows
     count = len(chosen)
     found = [np.empty(0, np.int64)]
-    for start in range(0, _HASHES, _BAND):
+    # Texts are compared if they agree on all three hashes of a band. Each hash is in two bands:
+    # with one, 1.4% of the pairs at a similarity of 0.5 would never meet.
+    columns = np.arange(signatures.shape[1])
+    for band in (*columns.reshape(-1, 3), *columns.reshape(3, -1).T):
         keys = np.zeros(count, np.uint64)
-        for column in signatures[chosen, start : start + _BAND].T:
+        for column in signatures[chosen[:, None], band].T:
             keys = keys << np.uint64(16) | column
         found = [np.concatenate(found)]
         fresh = np.setdiff1d(_bucket_pairs(keys), found[0], assume_unique=True)
@@ -77,10 +80,29 @@ def connected_groups(count: int, links: Iterable[tuple[int, int]]) -> list[int]:
     return [root(item) for item in range(count)]
 
 
+def _shingles(words: Sequence[str]) -> NDArray[np.uint32]:
+    padded = [*words, *[""] * (_SHINGLE - len(words))]
+    hashes = np.fromiter(map(xxh32_intdigest, map(str.encode, padded)), np.uint32, len(padded))
+    count = len(padded) - _SHINGLE + 1
+    shingles = hashes[:count]
+    for offset in range(1, _SHINGLE):
+        shingles = shingles * np.uint32(0x9E3779B1) + hashes[offset : offset + count]
+    return shingles ^ shingles >> np.uint32(15)
+
+
+def _least(shingles: NDArray[np.uint32], hashes: int) -> bytes:
+    # The low half is kept: the high bits of a minimum are nearly always zero.
+    return (_MULTIPLIERS[:hashes] * shingles).min(axis=1).astype("<u2").tobytes()
+
+
 def _bucket_pairs(keys: NDArray[np.uint64]) -> NDArray[np.int64]:
     """Each row with the first and the previous row of its key, so a big bucket stays linear."""
-    order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
+    # The row's number rides in the low bits of its mixed key: a plain sort is ten times as fast
+    # as a stable argsort.
+    bits = np.uint64(len(keys).bit_length())
+    packed = np.sort(keys * _MIXER >> bits << bits | np.arange(len(keys), dtype=np.uint64))
+    ordered = packed >> bits
+    order = (packed - (ordered << bits)).astype(np.int64)
     repeats = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
     firsts = np.searchsorted(ordered, ordered[repeats])
     earlier = np.concatenate([order[firsts], order[repeats - 1]])

@@ -82,7 +82,7 @@ def test_edited_copies_of_real_articles_are_caught_and_distinct_stories_kept():
         for row, copy in zip(originals, copies, strict=True)
         if {row["url"], copy["url"]} <= kept.keys()
     ]
-    assert len(twice) <= 0.02 * len(copies)
+    assert twice == []
 
 
 ARTICLE, SUMMARY = pair(0)["article"], pair(0)["summary"]
@@ -119,6 +119,31 @@ def test_each_filter_and_the_paper_preset(fields, reason, in_paper):
     assert dropped(build(rows)) == ({reason: 1} if reason else {})
     paper = build(rows, "paper", preset="paper")
     assert (dropped(paper), list(paper.sizes)) == ({reason: 1} if in_paper else {}, ["es"])
+
+
+def test_agency_copy_cut_short_is_a_copy_but_a_shared_blurb_makes_none():
+    whole = " ".join(prose(f"part {n}", 8, "es") for n in range(12))
+    cut = " ".join(whole.split()[:130])
+    rows = [*corpus(a=6), pair("x", "a", article=whole), pair("y", "b", article=f"Efe. {cut}")]
+    assert dropped(build(rows)) == {"near_duplicate": 1}
+    bodies = (" ".join(prose(f"{n} {part}", 8, "es") for part in range(5)) for n in range(6))
+    blurbed = [pair(n, article=f"{cut} {body}") for n, body in enumerate(bodies)]
+    assert dropped(build(blurbed, "blurbed")) == {}
+
+
+def test_a_changed_filter_measures_nothing_again():
+    rows = [*corpus(a=6), pair(0, article=" ".join(ARTICLE.split()[:60]))]
+    assert dropped(build(rows)) == {"article_too_short": 1}
+    stages = snapshot("newssum-work/stages")
+    assert dropped(build(rows, filters=dacsa.Filters(min_article=60))) == {}
+    assert snapshot("newssum-work/stages") == stages
+
+
+def test_a_folder_of_tables_may_hold_a_report():
+    Path("tables").mkdir()
+    write_lines("tables/pairs.jsonl", corpus(a=6))
+    Path("tables/report.html").write_text("<p>Six pairs</p>")
+    assert sum(dacsa.build("out", "tables").sizes["es"].values()) == 6
 
 
 def test_recurring_summary_goes_everywhere():

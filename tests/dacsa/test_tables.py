@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from dacsa.tables import Columns, read_tables
+from dacsa.columns import Columns
+from dacsa.tables import read_tables
 from pipelines.corpus.shards import rows_of
 from pipelines.corpus.stages import open_runner
 from pipelines.errors import NewssumError
