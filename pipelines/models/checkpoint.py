@@ -6,7 +6,13 @@ from typing import Any
 
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, check_format, read_json, write_json
-from pipelines.models.loading import is_offline, load_tokenizer, quiet_loading
+from pipelines.models.loading import (
+    is_offline,
+    load_tokenizer,
+    load_weights,
+    quiet_loading,
+    silenced,
+)
 
 RECIPE = "newssum.json"
 _FORMAT = 1
@@ -87,15 +93,11 @@ def load_seq2seq(name: PathLike) -> tuple[Any, Any]:
     return tokenizer, load_weights(AutoModelForSeq2SeqLM, name)
 
 
-def load_weights(model_class: Any, name: str, dtype: str = "float32") -> Any:
-    with quiet_loading(name):
-        model, report = model_class.from_pretrained(
-            name, dtype=dtype, output_loading_info=True, local_files_only=is_offline(name)
-        )
-        # transformers fills missing weights at random. BART's output bias is zeros either way.
-        if missing := sorted(set(report["missing_keys"]) - {"final_logits_bias"}):
-            raise ValueError(f"its weights lack {missing[0]}")
-    return model.eval()
+def save_checkpoint(tokenizer: Any, model: Any, recipe: Recipe, folder: Path) -> None:
+    with silenced():
+        model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    write_recipe(folder, recipe)
 
 
 def _summarisation_settings(config: dict[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 # A trainer leaves these beside the weights; they are large and shape no prediction.
 _TRAINING_STATE = ("optimizer", "scheduler", "rng_state", "trainer_state", "training_args", ".")
+# An encoder's pooler is never read, and BART's output bias is zeros either way.
+_DISPENSABLE = ("pooler", "final_logits_bias")
 
 
 def require_models() -> None:
@@ -62,7 +64,6 @@ def load_encoder(
 ) -> tuple[Any, Any]:
     """The tokeniser and the encoder, cut after `layers` layers (-1 leaves out the last one)."""
     tokenizer = load_tokenizer(name)
-    import torch
     from transformers import AutoConfig, AutoModel
 
     with quiet_loading(name):
@@ -72,19 +73,27 @@ def load_encoder(
             if not -total <= layers <= total:
                 raise NewssumError(f"{name} has {total} layers, so it has no layer {layers}.")
             config.num_hidden_layers = layers if layers >= 0 else total + layers
-        model, report = AutoModel.from_pretrained(
-            name,
-            config=config,
-            dtype=torch.float32,
-            output_loading_info=True,
-            local_files_only=is_offline(name),
-        )
-        # transformers fills missing weights at random, which would give scores that mean nothing.
-        if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-            raise ValueError(f"its weights lack {missing[0]}")
+    model = load_weights(AutoModel, name, config=config)
     if config.is_encoder_decoder:
         model = model.get_encoder()
-    return tokenizer, model.to(device).eval()
+    return tokenizer, model.to(device)
+
+
+def load_weights(model_class: Any, name: str, dtype: str = "float32", **options: Any) -> Any:
+    """The model, on the CPU and in evaluation mode."""
+    with quiet_loading(name):
+        model, report = model_class.from_pretrained(
+            name,
+            dtype=dtype,
+            output_loading_info=True,
+            local_files_only=is_offline(name),
+            **options,
+        )
+        # transformers fills missing weights at random, which would give scores that mean nothing.
+        for key in sorted(report["missing_keys"]):
+            if not any(part in key for part in _DISPENSABLE):
+                raise ValueError(f"its weights lack {key}")
+    return model.eval()
 
 
 def weights_fingerprint(name: str) -> str:
@@ -123,7 +132,19 @@ def is_offline(name: str) -> bool:
 
 @contextmanager
 def quiet_loading(name: str) -> Iterator[None]:
-    """Silences transformers' reports, and turns its many kinds of failure into one line."""
+    """Silences transformers, and turns its many kinds of failure into one line."""
+    try:
+        with silenced():
+            yield
+    except NewssumError:
+        raise
+    except Exception as error:
+        raise _unloadable(name, error) from error
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Without transformers' reports and progress bars."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -131,10 +152,6 @@ def quiet_loading(name: str) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
-    except NewssumError:
-        raise
-    except Exception as error:
-        raise _unloadable(name, error) from error
     finally:
         logging.set_verbosity(verbosity)
         if bars:

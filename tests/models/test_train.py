@@ -1,9 +1,6 @@
 import json
-import os
 import shutil
-import socket
 import subprocess
-import sys
 import time
 
 import pytest
@@ -15,6 +12,7 @@ from pipelines.models.inputs import Encoder
 from pipelines.models.training import pairs, train
 from tests.commands import NEWSSUM, error_of, newssum, snapshot, write_lines
 from tests.invented import prose
+from tests.models.launch import torchrun
 from tests.models.tiny import tiny_model
 
 torch = pytest.importorskip("torch")
@@ -176,14 +174,8 @@ def test_a_killed_run_resumes_to_the_same_weights_and_curves(tmp_path, t5):
 def test_two_processes_match_one(tmp_path, t5):
     # 13 examples leave a last batch of one, so that a process has nothing to do.
     start, data = without_dropout(t5, tmp_path / "start"), news()
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    launch += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", "pipelines", "train"]
     command = [data, "--model", start, "--out", "two", "--device=cpu", "--json", *flags(QUICK)]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    done = subprocess.run([*launch, *command], capture_output=True, env=os.environ | loopback)
-    assert done.returncode == 0, done.stderr.decode()
+    done = torchrun("-m", "pipelines", "train", *command)
     (two,), (one,) = json.loads(done.stdout)["models"], train(data, start, "one", **QUICK)
     assert (two["processes"], two["dataset"]["train"]) == (2, 13)
     for ours, theirs in zip(two["losses"][1:], one.record["losses"][1:], strict=True):
@@ -191,12 +183,33 @@ def test_two_processes_match_one(tmp_path, t5):
     assert_same_training(start, weights("two"), weights("one"))
 
 
+def test_processes_meet_again_for_a_second_run_whichever_comes_first(tmp_path):
+    (tmp_path / "runs.py").write_text(
+        "import os, time\n"
+        "from pipelines.models.training.processes import processes\n"
+        "for run in range(5):\n"
+        "    time.sleep(0.3 * (int(os.environ['RANK']) == run % 2))\n"
+        "    with processes() as team:\n"
+        "        total = team.total(run)\n"
+        "        team.on_main(lambda: print(total))\n"
+    )
+    assert torchrun("runs.py").stdout.split() == ["[0.0]", "[2.0]", "[4.0]", "[6.0]", "[8.0]"]
+
+
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_state(tmp_path, t5):
-    from pipelines.models.training.loop import Schedule, fit
+    from pipelines.models.training.folder import claimed
+    from pipelines.models.training.loop import fit
+    from pipelines.models.training.processes import Processes
+    from pipelines.models.training.run import Run
+    from pipelines.models.training.schedule import Schedule
 
     tokenizer, model = load_seq2seq(t5)
     batch, out = [([5, 6, 7, 1], [8, 9, 1])], tmp_path / "out"
-    schedule = Schedule(20, 1e-3, validate_every=5)
+    run, team = Run(out, {}, Schedule(20, 1e-3, validate_every=5), Recipe()), Processes()
+
+    def fitted(batch_at):
+        with claimed(out, team):
+            return fit(run, team, torch.device("cpu"), model, tokenizer, batch_at, batch)
 
     def spoiling(step):
         if step == 7:
@@ -204,11 +217,10 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_state(tmp_path, t
         return batch
 
     with pytest.raises(NewssumError, match=r"not finite at step 8.*step 5 is kept.*best-5"):
-        fit(model, tokenizer, spoiling, batch, schedule, out, {}, Recipe(), "cpu")
+        fitted(spoiling)
     assert not (out / "config.json").exists()
     assert all(value.isfinite().all() for value in weights(out / "resume/best-5").values())
-    outcome = fit(model, tokenizer, lambda _: batch, batch, schedule, out, {}, Recipe(), "cpu")
-    assert outcome.best_step == 20
+    assert fitted(lambda _: batch).best_step == 20
 
 
 def test_an_ended_run_is_left_alone_and_never_mixed_with_another(tmp_path, t5):

@@ -14,8 +14,6 @@ from pipelines.models.fast.biased_attention import TILE
 from pipelines.models.fast.graphs import Graphs
 from pipelines.models.fast.loss import network_loss, stock_loss
 
-__all__ = ["Pair", "Stepper"]
-
 
 class Stepper:
     """Trains an fp32 model in place. `compile` also replays the passes as CUDA graphs on a GPU."""

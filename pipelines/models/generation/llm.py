@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
 from pipelines.corpus.example import Example
 from pipelines.errors import NewssumError
-from pipelines.models.checkpoint import Recipe, load_weights
+from pipelines.models.checkpoint import Recipe
 from pipelines.models.generation.batching import Source, in_batches
 from pipelines.models.generation.choices import (
     DTYPES,
@@ -20,11 +20,7 @@ from pipelines.models.generation.choices import (
 )
 from pipelines.models.generation.settled import Settled
 from pipelines.models.inputs import plain_ids, prompt_for, source_texts
-from pipelines.models.loading import (
-    is_offline,
-    load_tokenizer,
-    quiet_loading,
-)
+from pipelines.models.loading import is_offline, load_tokenizer, load_weights, quiet_loading
 from pipelines.models.system import Budget, Setup
 
 PROMPT = (

@@ -86,8 +86,6 @@ def _is_prepared(folder: Path, key: dict[str, Any], in_use: bool) -> bool:
 
 def _build(inputs: list[Input], folder: Path, encoding: Encoding, jobs: int) -> dict[str, Any]:
     spool = folder / "sentences.arrow"
-    for left_by_a_kill in folder.glob(".*.tmp"):
-        left_by_a_kill.unlink()
     try:
         last_held_out = write_spool(_documents(inputs, encoding), spool, jobs)
         log.info("Training the tokeniser.")

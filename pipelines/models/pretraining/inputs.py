@@ -9,6 +9,7 @@ from pipelines.console import log
 from pipelines.corpus.fingerprint import fingerprint, input_fingerprint
 from pipelines.corpus.folder import LEDGER, open_dataset
 from pipelines.corpus.hub import download_dataset, is_hub_name
+from pipelines.corpus.work import MARKER
 from pipelines.errors import NewssumError
 from pipelines.tables import is_table
 
@@ -84,7 +85,7 @@ def _walk(folder: Path, out: Path, skipped: list[Path]) -> Iterator[Input]:
         if path.name.startswith(".") or path.resolve() == out:
             continue
         # A work folder's stage outputs hold the rows of every split.
-        if _HELD_OUT.search(path.name) or (path / "work.json").is_file():
+        if _HELD_OUT.search(path.name) or (path / MARKER).is_file():
             skipped.append(path)
         elif path.is_dir():
             yield from _walk(path, out, skipped)

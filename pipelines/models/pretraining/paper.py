@@ -5,14 +5,13 @@ from typing import Any
 
 from pipelines.models.pretraining.sizes import SIZES, Size
 from pipelines.models.pretraining.tasks import GAP_SHARE, MASKED_SHARE, MEAN_SPAN, TASKS
+from pipelines.models.training.paper import UNSTATED
 from pipelines.models.training.schedule import Schedule
 
 # As the published NASCA and NASES have them.
 _KNOWN = ("layers", "width", "heads", "vocab_size", "max_length")
 _SHAPING = ("steps", "learning_rate", "warmup_steps", "weight_decay", "max_grad_norm", "precision")
-_UNSTATED = {
-    "optimizer": "AdamW, with the rate falling linearly to zero",
-    "checkpoint": "the one with the lowest validation loss",
+_UNSTATED = UNSTATED | {
     "windows": "two or more whole sentences of one document",
     "infilling": f"{MASKED_SHARE:.0%} of the tokens, in spans of Poisson({MEAN_SPAN}) length",
     "gap-sentences": f"the {GAP_SHARE:.0%} with the highest ROUGE-1 F1, counted on tokens",

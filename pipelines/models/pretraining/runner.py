@@ -16,6 +16,7 @@ from pipelines.models.pretraining.documents import UNITS
 from pipelines.models.pretraining.inputs import find_inputs
 from pipelines.models.pretraining.sizes import SIZES, Size, new_bart
 from pipelines.models.training.outcome import Outcome
+from pipelines.models.training.paper import announce_paper
 from pipelines.models.training.schedule import Schedule, check_positive
 
 Names = str | list[str] | tuple[str, ...] | None
@@ -62,7 +63,9 @@ def pretrain(
     from pipelines.models.pretraining.paper import against_paper
     from pipelines.models.pretraining.vocabulary import for_transformers
     from pipelines.models.training import folder
-    from pipelines.models.training.loop import finished, fit, processes
+    from pipelines.models.training.loop import fit
+    from pipelines.models.training.processes import processes
+    from pipelines.models.training.run import Run, begin
 
     chosen = _chosen_tasks(as_names(tasks))
     shape = _sized(
@@ -73,36 +76,29 @@ def pretrain(
         learning_rate=learning_rate,
         max_steps=max_steps,
     )
-    interval = min(max(shape.max_steps // 10, 100), 2000)
-    # After a brief warm-up, a new BART can settle on token frequencies and never leave them.
-    warmup = max(shape.max_steps // 20, min(shape.max_steps // 5, 100))
     schedule = replace(
-        Schedule(shape.max_steps, shape.learning_rate, warmup, seed=seed),
+        _usual_schedule(shape, seed),
         **_given(
             warmup_steps=warmup_steps,
             weight_decay=weight_decay,
-            micro_batch=32 if micro_batch is None else micro_batch,
-            validate_every=interval if validate_every is None else validate_every,
-            save_every=interval if save_every is None else save_every,
+            micro_batch=micro_batch,
+            validate_every=validate_every,
+            save_every=save_every,
             precision=precision,
             compile=compile,
         ),
     )
     encoding = Encoding(shape.vocab_size, shape.max_length, tuple(as_names(lang)), document)
-    recipe = Recipe("", shape.max_length, shape.max_length)
     out, workers = Path(out), job_count(jobs)
     paper = against_paper(shape, chosen, schedule) if preset == "paper" else None
 
     with processes() as team:
         if paper:
-            log.info(f"Assumed, as the DACSA paper does not say: {', '.join(paper['assumed'])}.")
-            if paper["changed"]:
-                log.warning(f"Not as in the paper: {', '.join(paper['changed'])}.")
-        team.device(device)  # a wrong name must not wait for hours of encoding
+            announce_paper(paper)
+        place = team.device(device)  # a wrong name must not wait for hours of encoding
         found = team.on_main(lambda: find_inputs(as_paths(inputs), out))
         with folder.claimed(out, team) as scratch:
-            cache = scratch / "corpus"
-            in_use = folder.state_file(out).exists() or (out / folder.RECORD).exists()
+            cache, in_use = scratch / "corpus", folder.has_weights(out)
             team.on_main(lambda: prepare_corpus(found, cache, encoding, workers, in_use))
             corpus = open_corpus(cache)
             identity = {
@@ -112,24 +108,18 @@ def pretrain(
                 "corpus": {"digest": corpus.digest, **corpus.counts},
                 "paper": paper,
             }
-            if outcome := finished(out, identity, schedule, recipe):
+            run = Run(out, identity, schedule, Recipe("", shape.max_length, shape.max_length))
+            if outcome := begin(run, team):
                 return outcome
             log.info(
                 f"{corpus.counts['train_tokens']:,} tokens in {len(corpus.train):,} windows, each "
                 f"seen {shape.max_steps * shape.batch_size / len(corpus.train):,.2f} times."
             )
             validation = validation_pairs(corpus.held_out, chosen)
-            outcome = fit(
-                new_bart(shape, corpus.tokenizer.get_vocab_size(), seed),
-                for_transformers(corpus.tokenizer, shape.max_length),
-                Batches(corpus.train, chosen, shape.batch_size, seed),
-                validation,
-                schedule,
-                out,
-                identity,
-                recipe,
-                device,
-            )
+            model = new_bart(shape, corpus.tokenizer.get_vocab_size(), seed)
+            tokenizer = for_transformers(corpus.tokenizer, shape.max_length)
+            batch_at = Batches(corpus.train, chosen, shape.batch_size, seed)
+            outcome = fit(run, team, place, model, tokenizer, batch_at, validation)
             if outcome.best_loss >= (floor := frequency_loss(validation)):
                 log.warning(
                     f"The model predicts no better than token frequencies do (a loss of "
@@ -159,6 +149,22 @@ def _sized(size: Size, **settings: Any) -> Size:
         if value < least:
             raise NewssumError(f"{option} must be {least} or more, not {value}.")
     return size
+
+
+def _usual_schedule(size: Size, seed: int) -> Schedule:
+    steps = size.max_steps
+    interval = min(max(steps // 10, 100), 2000)
+    # After a brief warm-up, a new BART can settle on token frequencies and never leave them.
+    warmup = max(steps // 20, min(steps // 5, 100))
+    return Schedule(
+        steps,
+        size.learning_rate,
+        warmup,
+        micro_batch=32,
+        validate_every=interval,
+        save_every=interval,
+        seed=seed,
+    )
 
 
 def _given(**settings: Any) -> dict[str, Any]:

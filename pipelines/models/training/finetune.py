@@ -1,47 +1,21 @@
-"""Fine-tunes a sequence-to-sequence checkpoint on a dataset."""
+"""Fine-tuning: which models a dataset and the options call for, and with which settings."""
 
 import re
-import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from functools import cache, partial
-from itertools import islice
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pipelines.config import PRESETS, as_names, check_choice
-from pipelines.console import log
-from pipelines.corpus.example import Example
-from pipelines.corpus.fingerprint import fingerprint
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
-from pipelines.models.checkpoint import Recipe, load_seq2seq, read_recipe
-from pipelines.models.inputs import Encoder, make_selector
+from pipelines.models.checkpoint import read_recipe
 from pipelines.models.loading import require_models, weights_fingerprint
 from pipelines.models.registry import check_selector
-from pipelines.models.system import Budget, Setup
-from pipelines.models.training.data import Data, Survey, data_for, open_splits
-from pipelines.models.training.decoding import set_decoding
+from pipelines.models.training.data import Survey, data_for, open_splits
 from pipelines.models.training.outcome import Outcome
-from pipelines.models.training.pairs import Pairs, encode, shuffled_batches
-from pipelines.models.training.schedule import Schedule
 from pipelines.models.training.settings import SCENARIOS, Settings, against_paper, choose_settings
-
-# A selector that learns, such as the ranker, learns from so many training examples.
-_SELECTOR_EXAMPLES = 3000
-
-
-@dataclass(frozen=True)
-class _Job:
-    """One model to train."""
-
-    out: Path
-    data: Data
-    batch_size: int
-    schedule: Schedule
-    recipe: Recipe
-    paper: str | None
-    identity: dict[str, Any]
 
 
 def train(
@@ -62,11 +36,13 @@ def train(
     """Trains or resumes one model, or one for each language. `settings` are `Settings`' fields."""
     given = _checked(settings, preset, scenario)
     require_models()
+    from pipelines.models.training.job import Job, train_job
     from pipelines.models.training.processes import processes
+    from pipelines.models.training.run import Run
 
     name, out, asked = str(model), Path(out), _asked_languages(lang, scenario)
     with processes() as team:
-        team.device(device)
+        team.device(device)  # a wrong name must not wait for a whole corpus to be read
         base = read_recipe(name)
         origin = {
             "name": Path(name).resolve().name if Path(name).is_dir() else name,
@@ -96,9 +72,9 @@ def train(
                 "batch_size": chosen.batch_size,
                 "paper": paper and against_paper(chosen, given, paper),
             }
-            recipe = chosen.recipe(group)
-            planned.append(_Job(place, data, chosen.batch_size, schedule, recipe, paper, identity))
-        return [_run(job, name, device, jobs) for job in planned]
+            run = Run(place, identity, schedule, chosen.recipe(group))
+            planned.append(Job(run, name, data, chosen.batch_size, paper))
+        return [train_job(job, team, device, jobs) for job in planned]
 
 
 def _checked(settings: dict[str, Any], preset: str, scenario: str | None) -> dict[str, Any]:
@@ -107,8 +83,7 @@ def _checked(settings: dict[str, Any], preset: str, scenario: str | None) -> dic
     for key in settings:
         check_choice("setting", key, tuple(field.name for field in fields(Settings)))
     given = {key: value for key, value in settings.items() if value is not None}
-    if given.get("selector", "none") != "none":
-        check_selector(given["selector"])
+    check_selector(given.get("selector", "none"))
     # A wrong value should not wait for a whole corpus to be read.
     Settings(**given).schedule(1, 0)
     return given
@@ -146,70 +121,3 @@ def _places(out: Path, languages: tuple[str, ...], scenario: str) -> dict[Path, 
         if not re.fullmatch(r"[\w-]+", language):
             raise NewssumError(f"'{language}' is no language code: mend the dataset.")
     return {out / language: (language,) for language in languages}
-
-
-def _run(job: _Job, name: str, device: str | None, jobs: int | None) -> Outcome:
-    from pipelines.models.training.folder import claimed
-    from pipelines.models.training.loop import finished, fit, processes
-
-    with processes() as team, claimed(job.out, team) as scratch:
-        outcome = finished(job.out, job.identity, job.schedule, job.recipe)
-        if outcome is None:
-            _announce(job)
-            tokenizer, model = load_seq2seq(name)
-            set_decoding(model, tokenizer, job.recipe, job.paper)
-            key = fingerprint(job.identity, job.recipe, job.schedule.seed)
-            store = scratch / "pairs" / key
-            team.on_main(lambda: _encode(job, name, tokenizer, model.config, store, device, jobs))
-            training = Pairs(store / "train", job.data.training.count)
-            outcome = fit(
-                model,
-                tokenizer,
-                shuffled_batches(training, job.batch_size, job.schedule.seed),
-                Pairs(store / "validation", job.data.validation.count),
-                job.schedule,
-                job.out,
-                job.identity,
-                job.recipe,
-                device,
-            )
-        team.on_main(lambda: shutil.rmtree(scratch / "pairs", ignore_errors=True))
-        return outcome
-
-
-def _encode(
-    job: _Job,
-    name: str,
-    tokenizer: Any,
-    config: Any,
-    store: Path,
-    device: str | None,
-    jobs: int | None,
-) -> None:
-    data, recipe = job.data, job.recipe
-
-    def sample() -> list[Example]:
-        stride = -(-data.training.count // _SELECTOR_EXAMPLES)
-        return list(islice(data.training.read(), 0, None, stride))
-
-    @cache
-    def encoder() -> Encoder:
-        preset = "paper" if job.paper else "default"
-        setup = Setup(Budget(1), sample, preset, device, job.schedule.seed, jobs)
-        selector = make_selector(recipe.selector, name, recipe, setup)
-        return Encoder(tokenizer, config, recipe, selector)
-
-    encode(data.validation, encoder, store / "validation")
-    encode(data.training, encoder, store / "train")
-
-
-def _announce(job: _Job) -> None:
-    data, recipe = job.data, job.recipe
-    log.info(
-        f"Training {job.out} on {data.training.count:,} examples ({', '.join(recipe.languages)}) "
-        f"for {job.schedule.steps:,} steps, and validating on {data.validation.count:,}"
-        f"{' held out from them' if data.about['held_out'] else ''}. "
-        f"Selector: {recipe.selector or 'none'}. Prompt: {recipe.prompt!r}."
-    )
-    if paper := job.identity["paper"]:
-        log.info(f"Assumed, as the {job.paper} paper does not say: {', '.join(paper['assumed'])}.")

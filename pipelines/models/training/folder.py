@@ -11,14 +11,13 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from pipelines.errors import NewssumError
-from pipelines.files import check_format, read_json, replacing, write_json
+from pipelines.files import check_format, read_json, remove_temporaries, replacing, write_json
+from pipelines.locks import holding
 from pipelines.models.training.processes import Processes
 
 RUN_FORMAT = 1
@@ -35,12 +34,8 @@ _MODEL_FILES = (
 
 @contextmanager
 def claimed(out: Path, team: Processes) -> Iterator[Path]:
-    """Holds `out` for this run, and yields a folder for files that last until it ends.
-
-    It may be nested, so that a caller can prepare data there before `fit`.
-    """
-    scratch = out / RESUME
-    lock = FileLock((scratch / _LOCK).resolve(), timeout=0, is_singleton=True)
+    """Holds `out` for this run, and yields a folder for files that last until it ends."""
+    scratch, held = out / RESUME, ExitStack()
 
     def claim() -> None:
         if not (scratch / _RUN).exists():
@@ -49,23 +44,16 @@ def claimed(out: Path, team: Processes) -> Iterator[Path]:
             if foreign:
                 raise _foreign(foreign[0])
         scratch.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise NewssumError(
-                f"Another run is writing {out}: wait, or give another --out."
-            ) from None
+        held.enter_context(holding(scratch / _LOCK, out, "--out"))
         if not (scratch / _RUN).exists():
             write_json(scratch / _RUN, {"format": RUN_FORMAT, "identity": None})
         for left in scratch.glob(".*.tmp"):
             _remove(left)
+        remove_temporaries(scratch)
 
-    team.on_main(claim)
-    try:
+    with held:
+        team.on_main(claim)
         yield scratch
-    finally:
-        if team.main:
-            lock.release()
 
 
 def check_identity(out: Path, identity: Mapping[str, Any]) -> None:
@@ -73,12 +61,17 @@ def check_identity(out: Path, identity: Mapping[str, Any]) -> None:
     path = out / RESUME / _RUN
     run, now = read_json(path), json.loads(json.dumps(identity))
     check_format(run.get("format"), RUN_FORMAT, f"The run in {out}")
-    if not (state_file(out).exists() or (out / RECORD).exists()):
+    if not has_weights(out):
         write_json(path, {"format": RUN_FORMAT, "identity": now})
     elif change := next(_changes(run["identity"], now, ""), None):
         raise NewssumError(
             f"{out} holds another run ({change}): repeat its command, or give another --out."
         )
+
+
+def has_weights(out: Path) -> bool:
+    """Whether the run has saved its state, or has ended."""
+    return state_file(out).exists() or (out / RECORD).exists()
 
 
 def state_file(out: Path) -> Path:

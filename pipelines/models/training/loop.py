@@ -4,9 +4,8 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field
-from importlib.metadata import version
-from pathlib import Path
+from dataclasses import asdict
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -16,96 +15,53 @@ from torch.utils.tensorboard import SummaryWriter
 from pipelines.console import log, progress
 from pipelines.corpus.fingerprint import fingerprint
 from pipelines.errors import NewssumError
-from pipelines.files import read_json, replacing
-from pipelines.models.checkpoint import Recipe, write_recipe
-from pipelines.models.fast.step import Pair, Stepper
+from pipelines.files import replacing
+from pipelines.models.checkpoint import save_checkpoint
+from pipelines.models.fast.batches import Pair
+from pipelines.models.fast.step import Stepper
 from pipelines.models.training import folder
 from pipelines.models.training.outcome import Outcome
-from pipelines.models.training.processes import Processes, processes
-from pipelines.models.training.schedule import OPERATIONAL, Schedule
-
-__all__ = ["Outcome", "Pair", "Schedule", "finished", "fit", "processes"]
+from pipelines.models.training.processes import Processes
+from pipelines.models.training.run import History, Run, end
 
 # A loss is read this many steps late, so that the GPU always has work queued.
 _LAG = 4
 _VALIDATION_WINDOW = 2048
 
 
-@dataclass
-class _History:
-    step: int = 0
-    best_step: int | None = None
-    best_loss: float = math.inf
-    # A row for each validation, and the training losses since the last one.
-    losses: list[dict[str, Any]] = field(default_factory=list)
-    recent: list[float] = field(default_factory=list)
-
-
 def fit(
+    run: Run,
+    team: Processes,
+    device: torch.device,
     model: Any,
     tokenizer: Any,
     batch_at: Callable[[int], list[Pair]],
     validation: Sequence[Pair],
-    schedule: Schedule,
-    out: Path,
-    identity: dict[str, Any],
-    recipe: Recipe,
-    device: str | None = None,
 ) -> Outcome:
-    """Trains or resumes, and leaves in `out` the checkpoint with the lowest validation loss.
+    """Trains or resumes, and leaves the checkpoint with the lowest validation loss.
 
+    The caller holds the folder (`folder.claimed`) and has begun the run (`run.begin`).
     `batch_at(step)` gives the whole batch of a step, counted from 0, and depends on nothing else.
-    `identity` names the data, the model and the settings; it is written to training.json.
     Every process must pass the same weights.
     """
-    if not len(validation):
-        raise NewssumError("There is nothing to validate on: give more data.")
-    with processes() as team, folder.claimed(out, team):
-        if outcome := finished(out, identity, schedule, recipe):
-            return outcome
-        run = _Run(model, tokenizer, recipe, schedule, out, team, team.device(device))
-        try:
-            run.train(batch_at, validation)
-        except torch.OutOfMemoryError:
-            raise NewssumError(
-                f"The GPU ran out of memory: run again with --micro-batch below "
-                f"{schedule.micro_batch}, which keeps the batch size and resumes."
-            ) from None
-        team.on_main(lambda: run.publish(identity))
-        return Outcome(out, team.on_main(lambda: read_json(out / folder.RECORD)))
+    trainer = _Trainer(run, team, device, model, tokenizer)
+    try:
+        trainer.train(batch_at, validation)
+    except torch.OutOfMemoryError:
+        raise NewssumError(
+            f"The GPU ran out of memory: run again with --micro-batch below "
+            f"{run.schedule.micro_batch}, which keeps the batch size and resumes."
+        ) from None
+    return end(run, team, trainer.history, "bf16" if trainer.bf16 else "fp32")
 
 
-def finished(
-    out: Path, identity: dict[str, Any], schedule: Schedule, recipe: Recipe
-) -> Outcome | None:
-    """The outcome, if this very run has ended. It raises if `out` holds another run."""
-    shaping = {key: value for key, value in asdict(schedule).items() if key not in OPERATIONAL}
-
-    def look() -> Outcome | None:
-        folder.check_identity(out, {**identity, "schedule": shaping, "recipe": asdict(recipe)})
-        if not (out / folder.RECORD).exists():
-            return None
-        folder.tidy(out)
-        log.info(f"{out} is already trained.")
-        return Outcome(out, read_json(out / folder.RECORD))
-
-    with processes() as team, folder.claimed(out, team):
-        return team.on_main(look)
-
-
-class _Run:
+class _Trainer:
     def __init__(
-        self,
-        model: Any,
-        tokenizer: Any,
-        recipe: Recipe,
-        schedule: Schedule,
-        out: Path,
-        team: Processes,
-        device: torch.device,
+        self, run: Run, team: Processes, device: torch.device, model: Any, tokenizer: Any
     ) -> None:
-        self.model, self.tokenizer, self.recipe = model.to(device), tokenizer, recipe
-        self.schedule, self.out, self.team = schedule, out, team
+        schedule = run.schedule
+        self.model, self.schedule, self.out, self.team = model.to(device), schedule, run.out, team
+        self.write_model = partial(save_checkpoint, tokenizer, self.model, run.recipe)
         gpu = device.type == "cuda"
         native = gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         self.bf16 = native if schedule.precision == "auto" else schedule.precision == "bf16"
@@ -140,25 +96,6 @@ class _Run:
                     self.team.on_main(self._save)
                     self.saved_step = history.step
 
-    def publish(self, identity: dict[str, Any]) -> None:
-        history = self.history
-        assert history.best_step is not None
-        if history.best_loss >= history.losses[0]["validation"]:
-            log.warning("Training did not lower the validation loss: try another --learning-rate.")
-        record = {
-            "format": folder.RUN_FORMAT,
-            **identity,
-            "schedule": asdict(self.schedule),
-            "precision": "bf16" if self.bf16 else "fp32",
-            "processes": self.team.count,
-            "versions": {name: version(name) for name in ("newssum", "torch", "transformers")},
-            "best_step": history.best_step,
-            "best_loss": history.best_loss,
-            "losses": history.losses,
-        }
-        folder.publish(self.out, history.best_step, record)
-        folder.tidy(self.out)
-
     def _share(self, pairs: Sequence[Pair]) -> list[list[Pair]]:
         """This process's micro-batches. Sorting evens the loads and spares padding."""
         ordered = sorted(pairs, key=lambda pair: -len(pair[0]) - len(pair[1]))
@@ -191,7 +128,7 @@ class _Run:
         # The untrained weights never count as the best: they would pass for a trained model.
         if history.step and loss < history.best_loss:
             history.best_step, history.best_loss = history.step, loss
-            self.team.on_main(lambda: folder.write_best(self.out, history.step, self._write_model))
+            self.team.on_main(lambda: folder.write_best(self.out, history.step, self.write_model))
 
     def _check_finite(self, loss: float, what: str) -> None:
         if math.isfinite(loss):
@@ -205,19 +142,6 @@ class _Run:
             f"--out with a lower --learning-rate or --precision fp32.{kept}"
         )
 
-    def _write_model(self, place: Path) -> None:
-        from transformers.utils import logging
-
-        bars = logging.is_progress_bar_enabled()
-        logging.disable_progress_bar()
-        try:
-            self.model.save_pretrained(place)
-        finally:
-            if bars:
-                logging.enable_progress_bar()
-        self.tokenizer.save_pretrained(place)
-        write_recipe(place, self.recipe)
-
     def _save(self) -> None:
         state = {
             "model": self.model.state_dict(),
@@ -230,10 +154,10 @@ class _Run:
             torch.save(state, file)
         folder.keep_only_best(self.out, self.history.best_step)
 
-    def _restore(self) -> _History:
+    def _restore(self) -> History:
         path = folder.state_file(self.out)
         if not self.team.on_main(path.exists):
-            return _History()
+            return History()
         try:
             state = torch.load(path, map_location="cpu", weights_only=True)
         except Exception as error:
@@ -244,7 +168,7 @@ class _Run:
         self.model.load_state_dict(state["model"])
         self.stepper.optimizer.load_state_dict(state["optimizer"])
         log.info(f"Resuming after step {state['history']['step']:,}.")
-        return _History(**state["history"])
+        return History(**state["history"])
 
     def _plot(self, name: str, value: float) -> None:
         if self.curves:

@@ -17,7 +17,7 @@ from pipelines.models.inputs import Encoder
 from pipelines.models.training.data import Rows
 
 if TYPE_CHECKING:
-    from pipelines.models.fast.step import Pair
+    from pipelines.models.fast.batches import Pair
 
 _SCHEMA = pa.schema([("source", pa.list_(pa.int32())), ("target", pa.list_(pa.int32()))])
 _FILE_ROWS = 20_000

@@ -1,9 +1,9 @@
 """The processes that train together, under torchrun or `accelerate launch`."""
 
+import atexit
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -65,31 +65,29 @@ class Processes:
         return device
 
 
-_joined: ContextVar[Processes | None] = ContextVar("processes", default=None)
-
-
 @contextmanager
 def processes() -> Iterator[Processes]:
-    """Joins the launcher's other processes, if there are any. It may be nested."""
-    if joined := _joined.get():
-        yield joined
-        return
-    starting = not dist.is_initialized()
-    if starting and int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Processes()
-        return
-    if starting:
+    """Joins the launcher's other processes, if there are any."""
+    if not dist.is_initialized():
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            yield Processes()
+            return
         dist.init_process_group("cpu:gloo,cuda:nccl" if _uses_gpus(None) else "gloo")
+        # Kept for later runs: in a second start, a quick process reads the first one's addresses.
+        atexit.register(_leave)
     group = dist.new_group(backend="gloo", timeout=_PATIENCE)
-    team = Processes(dist.get_rank(), dist.get_world_size(), group)
-    token, silent = _joined.set(team), log.disabled
+    team, silent = Processes(dist.get_rank(), dist.get_world_size(), group), log.disabled
     log.disabled = silent or not team.main
     try:
         yield team
     finally:
         log.disabled = silent
-        _joined.reset(token)
-        dist.destroy_process_group(None if starting else group)
+        dist.destroy_process_group(group)
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()
 
 
 def _uses_gpus(name: str | None) -> bool:

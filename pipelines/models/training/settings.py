@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pipelines.models.checkpoint import Recipe
+from pipelines.models.training.paper import UNSTATED
 from pipelines.models.training.schedule import Schedule, check_positive
 
 SCENARIOS = ("joint", "per-language", "zero-shot")
@@ -27,10 +28,6 @@ _SHAPING = (
     *("epochs", "batch_size", "learning_rate", "warmup_steps", "weight_decay", "max_grad_norm"),
     *("source_tokens", "target_tokens", "prompt", "precision"),
 )
-_UNSTATED = {
-    "optimizer": "AdamW, with the rate falling linearly to zero",
-    "checkpoint": "the one with the lowest validation loss",
-}
 
 
 @dataclass(frozen=True)
@@ -110,4 +107,4 @@ def against_paper(settings: Settings, given: Mapping[str, Any], paper: str) -> d
     if settings.max_steps:
         assumed.pop("epochs", None)
         changed["max_steps"] = settings.max_steps
-    return {"name": paper, "assumed": assumed | _UNSTATED, "changed": changed}
+    return {"name": paper, "assumed": assumed | UNSTATED, "changed": changed}
