@@ -9,6 +9,7 @@ from pipelines.cli import options
 from pipelines.cli.benchmark import show_results
 from pipelines.cli.show import show_json
 from pipelines.errors import NewssumError
+from pipelines.models.training.launcher import is_main_process
 
 
 def experiment(
@@ -41,6 +42,8 @@ def experiment(
         jobs=jobs,
         seed=seed,
     )
+    if not is_main_process():
+        return
     if as_json:
         show_json({step: found.as_json() for step, found in results.items()})
         return

@@ -47,28 +47,5 @@ def pretrain(
 ) -> None:
     """Train a tokeniser and a BART from scratch. Run it again to resume."""
     options.configured(context)
-    outcome = pipelines.models.pretraining.pretrain(
-        inputs,
-        out,
-        size=size,
-        tasks=tasks,
-        max_steps=max_steps,
-        lang=lang,
-        document=document,
-        vocab_size=vocab_size,
-        max_length=max_length,
-        batch_size=batch_size,
-        micro_batch=micro_batch,
-        learning_rate=learning_rate,
-        warmup_steps=warmup_steps,
-        weight_decay=weight_decay,
-        validate_every=validate_every,
-        save_every=save_every,
-        precision=precision,
-        compile=compile,
-        preset=preset,
-        device=device,
-        jobs=jobs,
-        seed=seed,
-    )
-    training.show_outcomes([outcome], as_json)
+    given = {k: v for k, v in context.params.items() if k not in ("config", "as_json")}
+    training.show_outcomes([pipelines.models.pretraining.pretrain(**given)], as_json)

@@ -1,12 +1,12 @@
 """Options and output that `train` and `pretrain` share."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from pipelines.cli.show import show_json, show_table
+from pipelines.models.training.launcher import is_main_process
 
 if TYPE_CHECKING:
     from pipelines.models.training.outcome import Outcome
@@ -24,8 +24,7 @@ Compile = Annotated[str, Option(help="on, off, or auto: on a GPU, from 2,000 upd
 
 
 def show_outcomes(outcomes: Sequence["Outcome"], as_json: bool = False) -> None:
-    # Under a launcher, one process speaks for all.
-    if os.environ.get("RANK", "0") != "0":
+    if not is_main_process():
         return
     if as_json:
         show_json({"models": [outcome.as_json() for outcome in outcomes]})

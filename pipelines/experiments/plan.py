@@ -1,11 +1,11 @@
 """An experiment's file, read and checked before any step runs."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from inspect import signature
 from pathlib import Path
-from typing import Any
+from types import NoneType
+from typing import Any, get_args, get_type_hints
 
 from pipelines.benchmark.metrics import FAMILIES
 from pipelines.benchmark.runner import labelled_systems
@@ -15,13 +15,14 @@ from pipelines.files import PathLike
 from pipelines.models.loading import require_models
 from pipelines.models.registry import check_name
 from pipelines.models.system import Generation
-from pipelines.models.training.settings import SCENARIOS, Settings
+from pipelines.models.training.settings import SCENARIOS, SETTINGS, Settings, given_settings
 
 KINDS = ("pretrain", "train", "benchmark")
 GENERATION = tuple(field.name for field in fields(Generation))
 # In `model` and `systems`, {NAME} is the folder of the step of that name.
 REFERENCE = re.compile(r"\{([\w-]+)\}")
-_SET_BY_THE_RUNNER = ("dataset", "inputs", "out", "generation", "settings")
+_SET_BY_THE_RUNNER = ("dataset", "inputs", "out", "generation", "settings", "return")
+_KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,10 @@ def read_plan(experiment: PathLike) -> list[Step]:
             each = kind != "benchmark" and options.pop("each_language", False)
             step = Step(kind, name, options, each)
             try:
-                _check(step, [earlier.name for earlier in steps if earlier.kind != "benchmark"])
+                _check(
+                    step,
+                    {earlier.name: earlier for earlier in steps if earlier.kind != "benchmark"},
+                )
             except NewssumError as error:
                 raise NewssumError(f"[{kind}.{name}] of {path.name}: {error}") from None
             steps.append(step)
@@ -74,35 +78,70 @@ def function_of(kind: str) -> Callable[..., Any]:
     return pretraining.pretrain if kind == "pretrain" else training.train
 
 
-def options_of(kind: str) -> tuple[str, ...]:
-    named = [n for n in signature(function_of(kind)).parameters if n not in _SET_BY_THE_RUNNER]
-    more = {"train": [field.name for field in fields(Settings)], "benchmark": list(GENERATION)}
-    return (*named, *more.get(kind, []))
+def options_of(kind: str) -> dict[str, Any]:
+    """Each option of that kind of step, with its type."""
+    hints = get_type_hints(function_of(kind))
+    if fields_of := {"train": Settings, "benchmark": Generation}.get(kind):
+        hints |= get_type_hints(fields_of)
+    return {name: hint for name, hint in hints.items() if name not in _SET_BY_THE_RUNNER}
 
 
-def _check(step: Step, models: list[str]) -> None:
-    options = step.options
+def generation_of(options: Mapping[str, Any]) -> Generation:
+    return Generation(**{key: options[key] for key in GENERATION if key in options})
+
+
+def _check(step: Step, models: dict[str, Step]) -> None:
+    """`models` are the earlier steps that make one."""
+    options, known = step.options, options_of(step.kind)
     if not re.fullmatch(r"[\w-]+", step.name) or (step.kind != "benchmark" and step.name in models):
         raise NewssumError("Give it a name of its own, of letters, digits and hyphens.")
-    for key in options:
-        check_choice("option", key, options_of(step.kind))
-    if "scenario" in options:
-        check_choice("scenario", options["scenario"], SCENARIOS)
-    if step.each_language and options.get("scenario", "joint") != "joint":
+    _check_type("each_language", step.each_language, bool)
+    for key, value in options.items():
+        check_choice("option", key, tuple(known))
+        _check_type(key, value, known[key])
+    check_choice("preset", options.get("preset", "default"), PRESETS)
+    if step.kind == "train":
+        _check_training(step, models)
+    elif step.kind == "benchmark":
+        _check_benchmark(options, models)
+
+
+def _check_type(key: str, value: object, hint: Any) -> None:
+    """Of plain values only. In quotes, "false" would be true."""
+    kind, *others = set(get_args(hint) or [hint]) - {NoneType}
+    allowed = (int, float) if kind is float else (kind,)
+    if not others and kind in _KIND_NAMES and type(value) not in allowed:
+        raise NewssumError(f"{key} takes {_KIND_NAMES[kind]}, not {value!r}.")
+
+
+def _check_training(step: Step, models: dict[str, Step]) -> None:
+    options = step.options
+    model, scenario = options.get("model"), options.get("scenario", "joint")
+    check_choice("scenario", scenario, SCENARIOS)
+    if step.each_language and scenario != "joint":
         raise NewssumError("Give either each_language or a scenario.")
-    if step.kind == "train" and not isinstance(options.get("model"), str):
+    if not isinstance(model, str):
         raise NewssumError('Name the checkpoint to start from: model = "NAME".')
-    if "preset" in options:
-        check_choice("preset", options["preset"], PRESETS)
-    systems = list(labelled_systems(options.get("systems")).values())
-    if step.kind == "benchmark" and not (systems or "predictions" in options):
+    _check_references(model, models)
+    start = REFERENCE.fullmatch(model)
+    if start and models[start[1]].each_language and not step.each_language:
+        raise NewssumError(f"{model} has a model for each language: add each_language = true.")
+    given_settings({key: options[key] for key in SETTINGS if key in options})
+
+
+def _check_benchmark(options: dict[str, Any], models: dict[str, Step]) -> None:
+    systems = labelled_systems(options.get("systems")).values()
+    if not (systems or "predictions" in options):
         raise NewssumError('Name what to score: systems = ["lead"].')
     for system in systems:
         check_name(system)
+        _check_references(system, models)
     for family in as_names(options.get("metrics")):
         check_choice("metric", family, FAMILIES)
-    for name in REFERENCE.findall(" ".join([*systems, options.get("model", "")])):
+    generation_of(options)
+
+
+def _check_references(text: str, models: dict[str, Step]) -> None:
+    for name in REFERENCE.findall(text):
         if name not in models:
             raise NewssumError(f"{{{name}}} is no earlier step: add that step, or mend the name.")
-    if step.kind == "benchmark":
-        Generation(**{key: options[key] for key in GENERATION if key in options})

@@ -16,6 +16,7 @@ from pipelines.models.loading import (
 
 RECIPE = "newssum.json"
 _FORMAT = 1
+_CONFIG = "config.json"
 
 # Ahuir et al. give no settings: DACSA's are those of the published NASCA and NASES.
 PAPER_DECODING: dict[str, dict[str, Any]] = {
@@ -45,7 +46,7 @@ class Recipe:
 
 def read_recipe(name: PathLike) -> Recipe:
     """The checkpoint's own recipe or, if newssum did not train it, one that suits it."""
-    stored = _read(name, RECIPE)
+    stored = read_file(name, RECIPE)
     if stored is None:
         config = read_config(name)
         limit = position_limit(config)
@@ -67,14 +68,14 @@ def write_recipe(folder: PathLike, recipe: Recipe) -> None:
 
 def published_decoding(name: PathLike) -> dict[str, Any]:
     """The summarisation settings that T5 and BART keep outside their generation config."""
-    if _read(name, RECIPE) is not None:
+    if read_file(name, RECIPE) is not None:
         return {}
     settings = _summarisation_settings(read_config(name))
     return {key: value for key, value in settings.items() if key != "prefix"}
 
 
 def read_config(name: PathLike) -> dict[str, Any]:
-    if (config := _read(name, "config.json")) is None:
+    if (config := read_file(name, _CONFIG)) is None:
         raise NewssumError(f"{name} has no config.json: give a checkpoint's folder.")
     return config
 
@@ -104,7 +105,7 @@ def _summarisation_settings(config: dict[str, Any]) -> dict[str, Any]:
     return (config.get("task_specific_params") or {}).get("summarization", {})
 
 
-def _read(name: PathLike, file: str) -> dict[str, Any] | None:
+def read_file(name: PathLike, file: str) -> dict[str, Any] | None:
     """A JSON file of a folder or a Hub model, if it has that file."""
     name = str(name)
     path = Path(name) / file
@@ -117,11 +118,11 @@ def _read(name: PathLike, file: str) -> dict[str, Any] | None:
             try:
                 path = Path(hf_hub_download(name, file, local_files_only=offline))
             except EntryNotFoundError as error:
-                # A failed request must not pass for a model that has no recipe.
+                # A failed request must not pass for a model that lacks the file.
                 # A mirror's plain 404 arrives as the cause of a file not being in the cache.
                 answer = getattr(error.__cause__, "response", None)
                 absent = offline or getattr(answer, "status_code", None) == 404
-                if file != RECIPE or (isinstance(error, LocalEntryNotFoundError) and not absent):
+                if file == _CONFIG or (isinstance(error, LocalEntryNotFoundError) and not absent):
                     raise
     if not path.is_file():
         return None

@@ -14,6 +14,8 @@ from pipelines.models.system import Budget, Setup, System
 
 # mBART has no code for Catalan, and Spanish is the nearest language that has one.
 _STAND_INS = {"ca": "es"}
+# Languages with a Wikinews edition that Babel has no name for.
+_UNLISTED_NAMES = {"guw": "Gun"}
 # A selector leaves room for the longest of these names, so its budget is one for all languages.
 _USUAL_LANGUAGES = ("ca", "de", "en", "es", "fr", "it", "pl", "pt")
 
@@ -137,7 +139,7 @@ def prompt_for(recipe: Recipe, language: str) -> str:
 def language_name(code: str) -> str:
     from babel import Locale
 
-    names = Locale("en").languages
+    names = {**Locale("en").languages, **_UNLISTED_NAMES}
     if code == "und" or not (name := names.get(code) or names.get(code.partition("-")[0])):
         raise NewssumError(f"The prompt needs a language, and '{code}' is none: give its code.")
     return name

@@ -2,7 +2,6 @@
 
 import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -76,8 +75,9 @@ def _read(paths: list[Path], jobs: int | None) -> Iterator[tuple[str, str]]:
                 yield from _articles(path, jobs)
             else:
                 yield name, _plain_text(path, name)
-        except (EOFError, zlib.error):
-            raise NewssumError(f"{name} is damaged: fetch or compress it again.") from None
+        except (OSError, EOFError) as error:
+            cause = " ".join(str(error).split())
+            raise NewssumError(f"{name} cannot be read ({cause}): copy it again.") from None
 
 
 def _is_page(path: Path) -> bool:

@@ -10,7 +10,7 @@ from pipelines.benchmark import run
 from pipelines.corpus.example import Example
 from pipelines.errors import NewssumError
 from pipelines.models.checkpoint import Recipe, load_seq2seq, read_recipe, write_recipe
-from pipelines.models.inputs import Encoder, make_selector
+from pipelines.models.inputs import Encoder, make_selector, prompt_for
 from pipelines.models.registry import load_system
 from pipelines.models.system import Budget, Generation, Setup
 from tests.commands import json_lines, newssum, write_lines
@@ -149,6 +149,11 @@ def test_decoding_is_the_checkpoints_then_the_papers_then_the_users(models, tmp_
     assert settings("paper") == [4, 25, 150]
     assert settings("paper", stories=True) == [5, 200, 512]
     assert settings("paper", stories=True, beams=3, max_tokens=9) == [3, 10, 10]
+    (folder / "generation_config.json").write_text('{"num_beams": 2,')
+    with pytest.raises(NewssumError, match=r"generation_config\.json is not valid JSON"):
+        settings()
+    (folder / "generation_config.json").unlink()
+    assert settings() == [1, 0, 512]
 
 
 def test_the_fingerprint_covers_what_shapes_a_summary(models, tmp_path):
@@ -169,6 +174,13 @@ def test_a_folder_of_languages_is_one_system(tmp_path):
     assert list(system(f"model:{tmp_path}").summarize(known)) == expected
     with pytest.raises(NewssumError, match=r"no checkpoint for ca: .* --lang en,es"):
         next(system(f"model:{tmp_path}").summarize(ARTICLES))
+
+
+def test_a_language_that_babel_does_not_know_has_its_prompt_and_its_folder(models, tmp_path):
+    recipe = Recipe("in {language}: ", languages=("guw",))
+    write_recipe(shutil.copytree(models["bart"], tmp_path / "guw"), recipe)
+    assert prompt_for(recipe, "guw") == "in Gun: "
+    assert list(system(f"model:{tmp_path}").checkpoints) == ["guw"]
 
 
 def test_running_out_of_memory_halves_the_batch(models, monkeypatch):

@@ -110,6 +110,13 @@ def test_wrong_settings_are_refused(texts, settings, message):
         pretrain(texts, "out", **SHORT | settings)
 
 
+def test_lang_all_reads_every_language():
+    rows = [{"text": prose(n, 4, code), "lang": code} for n in range(5) for code in ("ca", "es")]
+    settings = SHORT | {"max_steps": 1, "max_length": 256}
+    outcome = pretrain(write_lines("rows.jsonl", rows), "out", lang="all", **settings)
+    assert outcome.record["corpus"]["documents"] == 10
+
+
 def test_large_has_the_shape_of_nasca():
     with torch.device("meta"):
         model = new_bart(SIZES["large"], SIZES["large"].vocab_size, 0)

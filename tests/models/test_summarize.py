@@ -45,6 +45,7 @@ def test_ranker_learns_from_a_file():
         ("gone.txt", None, "is missing"),
         ("empty.txt", b" \n", "holds no text"),
         ("photo.png", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "holds no text"),
+        ("bad.txt.gz", b"\x1f\x8b\x08" + b"\xff" * 40, r"bad\.txt\.gz cannot be read"),
         ("rows.jsonl", b'{"article": "Text."}', "is a table"),
         ("blank.html", b"<html></html>", "no text to summarise"),
     ],

@@ -303,6 +303,14 @@ def test_a_folder_gives_its_train_and_validation_splits_and_never_its_test(tmp_p
     assert outcome.initial_loss == pytest.approx(plain_loss(t5, "corpus/validation.jsonl"), 1e-5)
 
 
+def test_rows_that_a_rebuild_lost_are_left_out_and_counted(t5, caplog):
+    rows = [{"article": prose(n, 2), "summary": prose(n, 1), "changed": False} for n in range(5)]
+    data = write_lines("rows.jsonl", rows + [{"article": "", "summary": "", "changed": True}] * 2)
+    (outcome,) = train(data, t5, "out", max_steps=1, **QUICK)
+    assert (outcome.record["dataset"]["train"], outcome.record["dataset"]["validation"]) == (4, 1)
+    assert caplog.text.count("2 rows of rows.jsonl are left out, as a rebuild found no text") == 1
+
+
 def test_every_epoch_has_every_pair_once_in_a_new_order():
     batch_at = pairs.shuffled_batches(range(10), 4, seed=3)
     first, second = (

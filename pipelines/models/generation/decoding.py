@@ -2,9 +2,15 @@
 
 from typing import Any
 
-from pipelines.models.checkpoint import PAPER_DECODING, Recipe, published_decoding, read_config
+from pipelines.models.checkpoint import (
+    PAPER_DECODING,
+    Recipe,
+    published_decoding,
+    read_config,
+    read_file,
+)
 from pipelines.models.generation.choices import check_room
-from pipelines.models.loading import is_offline, quiet_loading
+from pipelines.models.loading import quiet_loading
 from pipelines.models.system import Setup
 
 
@@ -46,11 +52,12 @@ def decoding_settings(name: str, recipe: Recipe, limit: int | None, setup: Setup
 def _stored(name: str) -> dict[str, Any]:
     from transformers import GenerationConfig
 
-    local = is_offline(name)
+    # Not `from_pretrained`, which raises the same error for a damaged file as for an absent one.
+    stored = read_file(name, "generation_config.json")
     with quiet_loading(name):
-        try:
-            config = GenerationConfig.from_pretrained(name, local_files_only=local)
-        except OSError:
+        if stored is None:
             # Older checkpoints keep these settings in config.json.
             config = GenerationConfig.from_model_config(read_config(name))
+        else:
+            config = GenerationConfig.from_dict(stored)
     return {key: value for key, value in config.to_diff_dict().items() if value is not None}

@@ -96,7 +96,7 @@ def load(argument: str, setup: Setup) -> Checkpoint | PerLanguage:
     parts = {
         folder.name: _checkpoint(str(folder), selector, setup)
         for folder in sorted(config.parent for config in configs)
-        if language_code(folder.name) == folder.name
+        if _is_named_after_its_language(folder)
     }
     if not parts:
         return _checkpoint(name, selector, setup)
@@ -106,6 +106,13 @@ def load(argument: str, setup: Setup) -> Checkpoint | PerLanguage:
         fingerprint({language: part.fingerprint for language, part in parts.items()}),
         any(part.reads_reference for part in parts.values()),
         "; ".join(dict.fromkeys(part.description for part in parts.values())),
+    )
+
+
+def _is_named_after_its_language(folder: Path) -> bool:
+    # A dataset's own code need not be one that `language_code` knows or would choose.
+    return language_code(folder.name) == folder.name or read_recipe(folder).languages == (
+        folder.name,
     )
 
 

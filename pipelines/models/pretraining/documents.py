@@ -1,8 +1,6 @@
 """The documents of each kind of input, as a stream."""
 
-import lzma
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -13,6 +11,7 @@ from pipelines.corpus.view import open_view
 from pipelines.errors import NewssumError
 from pipelines.models.pretraining.inputs import Input
 from pipelines.models.pretraining.wikipedia import hidden_prefixes, prose_sentences
+from pipelines.models.training.data import warn_of_gone
 from pipelines.tables import BadRow, Column, read_table
 from pipelines.tables.formats import open_text
 from pipelines.tables.languages import language_code
@@ -64,6 +63,7 @@ def _dataset(given: Input, languages: Sequence[str]) -> Iterator[Document]:
     for example in view.examples("train", languages):
         language = "" if example.cross_lingual else example.language
         yield from (Document(text, language) for text in example.documents)
+    warn_of_gone(len(view.gone), view.name)
 
 
 def _dump(given: Input, languages: Sequence[str]) -> Iterator[Document]:
@@ -105,7 +105,7 @@ def _plain_text(given: Input, unit: str) -> Iterator[str]:
                 raise ValueError("it is not text")
             unit = _likely_unit(first, given.in_folder) if unit == "auto" else unit
             yield from _joined(chain(first, lines), unit)
-    except (OSError, ValueError, EOFError, zlib.error, lzma.LZMAError) as error:
+    except (OSError, ValueError, EOFError) as error:
         cause = " ".join(str(error).split())
         raise NewssumError(
             f"{given.path} cannot be read ({cause}): copy it again, or leave it out."

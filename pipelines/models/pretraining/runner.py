@@ -18,6 +18,7 @@ from pipelines.models.pretraining.sizes import SIZES, Size, new_bart
 from pipelines.models.training.outcome import Outcome
 from pipelines.models.training.paper import announce_paper
 from pipelines.models.training.schedule import Schedule, check_positive
+from pipelines.models.training.settings import named_languages
 
 Names = str | list[str] | tuple[str, ...] | None
 
@@ -88,7 +89,7 @@ def pretrain(
             compile=compile,
         ),
     )
-    encoding = Encoding(shape.vocab_size, shape.max_length, tuple(as_names(lang)), document)
+    encoding = Encoding(shape.vocab_size, shape.max_length, tuple(named_languages(lang)), document)
     out, workers = Path(out), job_count(jobs)
     paper = against_paper(shape, chosen, schedule) if preset == "paper" else None
 

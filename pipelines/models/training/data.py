@@ -9,7 +9,7 @@ from functools import partial
 
 import xxhash
 
-from pipelines.console import progress
+from pipelines.console import log, progress
 from pipelines.corpus.example import Example, is_multi_document
 from pipelines.corpus.fingerprint import fingerprint
 from pipelines.corpus.view import View, open_view
@@ -41,7 +41,7 @@ class Split:
     def survey(self, languages: Sequence[str]) -> Survey:
         counts: Counter[str] = Counter()
         digests: dict[str, xxhash.xxh3_128] = {}
-        multi_document = False
+        multi_document, gone_before = False, len(self.view.gone)
         with progress(f"Reading {self.view.name}", None, "examples") as advance:
             for example in self.examples(languages):
                 counts[example.language] += 1
@@ -49,6 +49,7 @@ class Split:
                 digest.update(json.dumps([example.summary, example.documents]).encode())
                 multi_document |= is_multi_document([example])
                 advance()
+        warn_of_gone(len(self.view.gone) - gone_before, self.view.name)
         hashes = {language: digest.hexdigest() for language, digest in digests.items()}
         return Survey(dict(counts), hashes, multi_document)
 
@@ -67,6 +68,13 @@ class Data:
     validation: Rows
     # For training.json.
     about: dict[str, object]
+
+
+def warn_of_gone(count: int, dataset: str) -> None:
+    if count:
+        log.warning(
+            f"{count:,} rows of {dataset} are left out, as a rebuild found no text for them."
+        )
 
 
 def open_splits(

@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipelines.config import PRESETS, as_names, check_choice
+from pipelines.config import PRESETS, check_choice
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
 from pipelines.models.checkpoint import read_recipe
 from pipelines.models.loading import require_models, weights_fingerprint
-from pipelines.models.registry import check_selector
 from pipelines.models.training.data import Survey, data_for, open_splits
 from pipelines.models.training.outcome import Outcome
-from pipelines.models.training.settings import SCENARIOS, Settings, against_paper, choose_settings
+from pipelines.models.training.settings import (
+    SCENARIOS,
+    against_paper,
+    choose_settings,
+    given_settings,
+    named_languages,
+)
 
 
 def train(
@@ -34,7 +38,9 @@ def train(
     **settings: Any,
 ) -> list[Outcome]:
     """Trains or resumes one model, or one for each language. `settings` are `Settings`' fields."""
-    given = _checked(settings, preset, scenario)
+    check_choice("preset", preset, PRESETS)
+    check_choice("scenario", scenario or "joint", SCENARIOS)
+    given = given_settings(settings)
     require_models()
     from pipelines.models.training.job import Job, train_job
     from pipelines.models.training.processes import processes
@@ -77,20 +83,8 @@ def train(
         return [train_job(job, team, device, jobs) for job in planned]
 
 
-def _checked(settings: dict[str, Any], preset: str, scenario: str | None) -> dict[str, Any]:
-    check_choice("preset", preset, PRESETS)
-    check_choice("scenario", scenario or "joint", SCENARIOS)
-    for key in settings:
-        check_choice("setting", key, tuple(field.name for field in fields(Settings)))
-    given = {key: value for key, value in settings.items() if value is not None}
-    check_selector(given.get("selector", "none"))
-    # A wrong value should not wait for a whole corpus to be read.
-    Settings(**given).schedule(1, 0)
-    return given
-
-
 def _asked_languages(lang: str | list[str] | None, scenario: str | None) -> list[str]:
-    asked = as_names(lang) if lang != "all" else []
+    asked = named_languages(lang)
     if scenario == "zero-shot" and asked not in ([], ["en"]):
         raise NewssumError("The zero-shot scenario trains on English alone: leave --lang out.")
     return ["en"] if scenario == "zero-shot" else asked

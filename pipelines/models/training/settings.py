@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from pipelines.config import as_names, check_choice
 from pipelines.models.checkpoint import Recipe
+from pipelines.models.registry import check_selector
 from pipelines.models.training.paper import UNSTATED
 from pipelines.models.training.schedule import Schedule, check_positive
 
@@ -78,6 +80,25 @@ class Settings:
     def recipe(self, languages: tuple[str, ...]) -> Recipe:
         selector = None if self.selector == "none" else self.selector
         return Recipe(self.prompt, self.source_tokens, self.target_tokens, selector, languages)
+
+
+SETTINGS = tuple(field.name for field in fields(Settings))
+
+
+def given_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are set, checked: a wrong value should not wait for a whole corpus to be read."""
+    for key in settings:
+        check_choice("setting", key, SETTINGS)
+    given = {key: value for key, value in settings.items() if value is not None}
+    check_selector(given.get("selector", "none"))
+    Settings(**given).schedule(1, 0)
+    return given
+
+
+def named_languages(lang: str | list[str] | tuple[str, ...] | None) -> list[str]:
+    """The languages of `--lang`. An empty list stands for all."""
+    names = as_names(lang)
+    return [] if "all" in names else names
 
 
 def choose_settings(

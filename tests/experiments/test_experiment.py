@@ -1,6 +1,7 @@
 """`newssum experiment`, from a tiny dataset to its tables."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,8 @@ from pipelines.experiments import read_plan, run
 from pipelines.models.checkpoint import read_recipe
 from tests.commands import json_lines, newssum, snapshot, write_lines
 from tests.invented import prose
+from tests.models.launch import torchrun
+from tests.models.tiny import tiny_model
 
 pytest.importorskip("torch")
 
@@ -73,6 +76,45 @@ def test_an_experiment_runs_from_pretraining_to_tables_and_resumes(tmp_path, mon
     assert snapshot(out / "models") == before
 
 
+def trained_and_scored(tmp_path):
+    model = tiny_model(tmp_path / "t5").as_posix()
+    (config := tmp_path / "short.toml").write_text(
+        f'[train.a]\nmodel = "{model}"\nmax_steps = 1\nsource_tokens = 32\ntarget_tokens = 8\n'
+        '[benchmark.main]\nsystems = ["a=model:{a}"]\n'
+    )
+    return config, [{"article": prose(n, 3), "summary": prose(n, 1)} for n in range(6)]
+
+
+def test_one_file_is_never_both_trained_on_and_scored_on(tmp_path):
+    config, rows = trained_and_scored(tmp_path)
+    with pytest.raises(NewssumError, match="has no train split"):
+        run(config, write_lines("rows.jsonl", rows), out="out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_under_a_launcher_one_process_prints(tmp_path):
+    config, rows = trained_and_scored(tmp_path)
+    rows = [row | {"split": "train" if n > 1 else "test"} for n, row in enumerate(rows)]
+    command = config, write_lines("rows.jsonl", rows), "--out", "out", "--device=cpu", "--json"
+    done = torchrun("-m", "pipelines", "experiment", *command)
+    assert json.loads(done.stdout)["main"]["examples"] == 2
+    assert done.stderr.count("Step 1 of 2") == 1
+
+
+def test_texts_go_to_the_model_of_their_language(tmp_path, monkeypatch):
+    from pipelines.experiments import runner
+
+    calls = []
+    monkeypatch.setattr(runner, "function_of", lambda _: lambda inputs, **_: calls.append(inputs))
+    rows = [
+        {"article": "A.", "summary": "B.", "language": c, "split": "train"} for c in ("ca", "es")
+    ]
+    data = write_lines("rows.jsonl", rows)
+    (config := tmp_path / "e.toml").write_text('[pretrain.a]\neach_language = true\nlang = "all"')
+    run(config, data, out="out", texts={"es": "es.txt"})
+    assert calls == [[data], [data, Path("es.txt")]]
+
+
 def test_the_shipped_experiments_are_valid():
     assert [(step.kind, step.name) for step in read_plan("dacsa")] == [
         ("pretrain", "nas-pretrained"),
@@ -94,6 +136,11 @@ def test_the_shipped_experiments_are_valid():
         ('"lead"', '"leed"', "no system 'leed'"),
         ("train.tuned", "train.base", "a name of its own"),
         ("[benchmark.main]", "[benchmark]", "without a name"),
+        ("beams = 2", 'stem = "false"', "stem takes true or false, not 'false'"),
+        ("target_tokens = 16", 'epochs = "2"', "epochs takes a whole number, not '2'"),
+        ("target_tokens = 16", "learning_rate = 0", "learning_rate must be more than 0"),
+        ("true\nmodel", '"no"\nmodel', "each_language takes true or false"),
+        ("true\nmodel", "false\nmodel", "{base} has a model for each language"),
     ],
 )
 def test_a_mistake_in_a_late_step_stops_the_first(tmp_path, old, new, cause):
