@@ -23,7 +23,9 @@ def page_key(url: str) -> str:
     kept = "&".join(sorted(p for p in query.split("&") if p and not _TRACKING.match(p)))
     # "#!" and "#/" are routes of script-driven sites, not places within a page.
     route = fragment if fragment.startswith(("#!", "#/")) else ""
-    return f"{host}{unquote(path).rstrip('/')}{'?' if kept else ''}{kept}{route}"
+    # Old sites escape their own charset's bytes, which must not all become one character.
+    path = unquote(path, errors="backslashreplace").rstrip("/")
+    return f"{host}{path}{'?' if kept else ''}{kept}{route}"
 
 
 def is_home_page(url: str) -> bool:

@@ -1,11 +1,11 @@
 """The smallest PDF file that shows some lines of text."""
 
 
-def pdf(lines):
+def pdf(lines, pages=1):
     stream = "BT /F 10 Tf 14 TL 50 700 Td " + " ".join(f"({line}) '" for line in lines) + " ET"
     objects = [
         "<</Type/Catalog/Pages 2 0 R>>",
-        "<</Type/Pages/Kids[3 0 R]/Count 1>>",
+        f"<</Type/Pages/Kids[{'3 0 R ' * pages}]/Count {pages}>>",
         "<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Contents 4 0 R"
         "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>",
         f"<</Length {len(stream)}>>stream\n{stream}\nendstream",

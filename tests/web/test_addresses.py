@@ -32,3 +32,8 @@ def test_playback_addresses(address, parts):
 def test_a_capture_is_the_page_that_it_copies(archive):
     address = f"{archive}/web/2009/{URL}"
     assert (page_key(address), site_of(address)) == ("a.example/1?b=2", "a.example")
+
+
+def test_escapes_in_an_old_charset_keep_pages_apart():
+    assert page_key("http://a.example/%EC%E8%F0") != page_key("http://a.example/%F1%F3%E4")
+    assert page_key("https://www.a.example/a%C3%B1o/?utm_source=x") == "a.example/año"

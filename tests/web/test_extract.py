@@ -131,6 +131,12 @@ def test_datelines(line, day):
     assert page(f"<div>{line}</div><div>{BODY}</div>").date == day
 
 
+@pytest.mark.parametrize(("path", "day"), [("story", None), ("2009/03/13/story", "2009-03-13")])
+def test_the_time_of_a_capture_is_not_the_date(path, day):
+    found = page(url=f"https://web.archive.org/web/20150610120000id_/http://a.test/{path}")
+    assert (found.date, found.url) == (day, f"http://a.test/{path}")
+
+
 def test_a_page_that_a_script_fills_in():
     data = {"@type": "NewsArticle", "articleBody": TEXT, "datePublished": "2020-01-02T23:30-05:00"}
     found = page("", f'<script type="application/ld+json">{json.dumps(data)}</script>')
@@ -171,6 +177,8 @@ def test_pdf():
     found = extract_article(pdf(lines))
     assert (found.text, found.language) == (f"{lines[0]} {lines[1]}\n\n{lines[2]}", "en")
     assert extract_article(pdf([])).problem == "no_article"
+    problems = [extract_article(pdf(lines, pages)).problem for pages in (500, 501)]
+    assert problems == [None, "too_large"]
 
 
 PATHOLOGICAL = {

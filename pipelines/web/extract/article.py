@@ -27,6 +27,8 @@ def extract_article(
     body: bytes, url: str = "", content_type: str = "", rules: Rules | None = None
 ) -> Extracted:
     """The article in an HTML or PDF file. A page that has none gets a `problem`."""
+    # The date in a capture's address is the capture's, not the article's.
+    url = original_address(url)
     try:
         if len(body) > MAX_BYTES:
             raise Unreadable("too_large")
@@ -67,7 +69,7 @@ def _from_html(tree: LexborHTMLParser, url: str, rules: Rules) -> Extracted:
     ]
     found = _with_text(Extracted(title, url=meta.url), paragraphs)
     near = _near_headline(blocks, headline, body)
-    day = find_date(tree, meta, near, original_address(url), found.language)
+    day = find_date(tree, meta, near, url, found.language)
     summary = summary or (stand_in(meta, title, found.text) if found.text else "")
     origin = "page" if shown else "meta" if summary else None
     return replace(found, date=day, summary=summary, summary_origin=origin)

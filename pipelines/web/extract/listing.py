@@ -4,7 +4,6 @@ import re
 
 from pipelines.web.extract.layout import Block
 from pipelines.web.extract.metadata import Metadata
-from pipelines.web.wayback import original_address
 
 _HOME = re.compile(r"https?://[^/?]+/?(?:(?:index|home|default)(?:\.\w+)?)?(?:#.*)?$", re.I)
 _INDEX = re.compile(
@@ -26,7 +25,7 @@ def is_listing(
     size = sum(block.size for block in story if block.is_prose)
     claimed = meta.claims_article
     # Some sites give their home page as every page's canonical address, so the given one leads.
-    address = original_address(url) or meta.url
+    address = url or meta.url
     titled = headline is not None and headline.size >= 30
     if _HOME.match(address) and (url or not (titled and size > 600)):
         return not (claimed and titled and size > 600)

@@ -91,7 +91,7 @@ def _distinct(values: tuple[object, ...]) -> list[str]:
 
 def _address(stated: str, base: str) -> str:
     try:
-        url = urljoin(original_address(base), original_address(stated.strip()))
+        url = urljoin(base, original_address(stated.strip()))
         parts = urlsplit(url)
     except ValueError:
         return ""
