@@ -36,8 +36,8 @@ class Period(NamedTuple):
         """An address of unknown date is admitted."""
         if day:
             return self.first <= day <= self.last
-        month = _MONTH.search(url)
-        return not month or self.first[:7] <= "-".join(month.groups()) <= self.last[:7]
+        month = month_in(url)
+        return not month or self.first[:7] <= month <= self.last[:7]
 
 
 def period_of(since: str | date | None, until: str | date | None) -> Period:
@@ -67,6 +67,11 @@ def looks_like_article(url: str) -> bool:
 def day_in(url: str) -> str:
     match = _DAY.search(url)
     return day_of(f"{match[1]}-{match[3]}-{match[4]}") if match else ""
+
+
+def month_in(url: str) -> str:
+    match = _MONTH.search(url)
+    return f"{match[1]}-{match[2]}" if match else ""
 
 
 def day_of(text: str) -> str:

@@ -45,8 +45,12 @@ def crawl(
     from pipelines.web.settings import Network
 
     if show_list:
-        listed = load_outlets(outlets_file)
-        show_table(["name", "language", "address"], ([o.name, o.language, o.url] for o in listed))
+        columns = ["name", "language", "address"]
+        rows = [[o.name, o.language, o.url] for o in load_outlets(outlets_file)]
+        if as_json:
+            show_json([dict(zip(columns, row, strict=True)) for row in rows])
+        else:
+            show_table(columns, rows)
         return
     (network,) = options.configured(context, network=Network())
     reports = run.crawl(

@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 from lxml import etree
 from selectolax.lexbor import LexborHTMLParser
 
-from dacsa.crawling.addresses import day_in, day_of
+from dacsa.crawling.addresses import day_in, day_of, month_in
 from dacsa.outlets import is_address
 
 _ROOT = re.compile(rb"<(?:\w+:)?(urlset|sitemapindex|rss|feed|RDF|html)[\s>]", re.I)
@@ -97,7 +97,10 @@ def _entry(element: Any, base: str) -> Entry | None:
     if not (url := _resolved(base, _link(element))):
         return None
     modified = _text(element, "{*}lastmod", "{*}updated")
-    day = day_of(_text(element, *_PUBLISHED)) or day_in(url) or day_of(modified)
+    day = day_of(_text(element, *_PUBLISHED)) or day_in(url)
+    # A page that was changed after the month in its address was not published then.
+    if not day and day_of(modified).startswith(month_in(url)):
+        day = day_of(modified)
     return Entry(url, day, modified)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import date
 from itertools import islice
@@ -10,8 +11,8 @@ from dacsa.crawling.addresses import period_of
 from dacsa.crawling.discovery import Discovery, Search
 from dacsa.crawling.extraction import extract_crawled
 from dacsa.crawling.record import CrawlRecord, open_record, standing
-from dacsa.outlets import Outlet, choose, load_outlets
-from dacsa.pages import plan_outlet
+from dacsa.outlets import Outlet, choose
+from dacsa.pages import known_outlets, plan_outlet
 from pipelines.console import log
 from pipelines.corpus.shards import rows_of
 from pipelines.corpus.stages import Runner, open_runner
@@ -70,16 +71,16 @@ def crawl(
     if limit is not None and limit < 1:
         raise NewssumError(f"The limit is {limit}: give 1 or more, or none.")
     network = network or Network()
-    chosen = choose([outlets] if isinstance(outlets, str) else outlets, load_outlets(outlets_file))
     if not network.offline:
         network.user_agent()
-    with (
-        open_runner(work, jobs, scheduler) as runner,
-        open_record(runner.work) as record,
-        PageStore(runner.work / "pages") as store,
-        Fetcher(store, network) as fetcher,
-    ):
-        known = {outlet.name: outlet for outlet in load_outlets(outlets_file, record.outlets())}
+    with ExitStack() as stack:
+        runner = stack.enter_context(open_runner(work, jobs, scheduler))
+        # With those of earlier crawls, so that one newspaper never becomes two sources.
+        known = {outlet.name: outlet for outlet in known_outlets(runner, outlets_file)}
+        chosen = choose([outlets] if isinstance(outlets, str) else outlets, [*known.values()])
+        record = stack.enter_context(open_record(runner.work))
+        store = stack.enter_context(PageStore(runner.work / "pages"))
+        fetcher = stack.enter_context(Fetcher(store, network))
         searches = [Search(outlet) for outlet in chosen]
         for search in searches:
             name = search.outlet.name

@@ -62,7 +62,7 @@ class Fetcher:
             return Policy(problem=origin.reason)
         if self._network.offline:
             return stored_policy(self._store, origin) or Policy(problem="offline", temporary=True)
-        return self._run(self._start()[0].sites.policy(origin))
+        return self._run(self._start()[0].sites.policy(origin, recheck=True))
 
     def index(self, query: IndexQuery, refresh: bool = False) -> IndexPage | Outcome:
         """One page of the archive's index of a host, or why there is none."""

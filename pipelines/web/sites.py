@@ -71,10 +71,15 @@ class Sites:
             return Outcome("gone", "crawl_delay_too_long", url)
         return None
 
-    async def policy(self, origin: str) -> Policy:
+    async def policy(self, origin: str, recheck: bool = False) -> Policy:
+        """With `recheck`, an earlier run's failure to read it does not stand."""
         async with self._reading[origin]:
             policy = self._policies.get(origin) or stored_policy(self._store, origin)
-            if policy is None or time.time() - policy.read_at > self._network.policy_lifetime:
+            if (
+                policy is None
+                or time.time() - policy.read_at > self._network.policy_lifetime
+                or (recheck and policy.problem and origin not in self._policies)
+            ):
                 policy = await self._renew_policy(origin, policy)
             if self._policies.get(origin) is not policy:
                 self._policies[origin] = policy

@@ -9,7 +9,9 @@ import pytest
 
 import dacsa
 from dacsa.crawling.addresses import may_be_article
+from dacsa.crawling.discovery import Lead, Search
 from dacsa.crawling.listings import read_listing
+from dacsa.outlets import Outlet
 from dacsa.pages import is_pages_input, read_crawl, read_page_files
 from pipelines.corpus.shards import rows_of
 from pipelines.corpus.stages import open_runner
@@ -103,6 +105,39 @@ def test_limit_names_and_rules(site, crawl, tmp_path):
     ]
 
 
+def test_a_remembered_outlet_keeps_its_name_without_its_file(site, crawl, tmp_path):
+    site.add("/sitemap.xml", sitemap([site.add(f"/{name}", PAGE) for name in "abc"]))
+    file = tmp_path / "mine.toml"
+    file.write_text(f'[[outlet]]\nname="Río"\nurl="{site.url()}"', "utf-8")
+    crawl("Río", limit=1, outlets_file=file)
+    crawl(site.url(), limit=2)
+    crawl("Río")
+    assert [row["source"] for row in crawled()[0]] == ["Río"] * 3
+
+
+def test_a_later_change_does_not_move_an_article_out_of_its_month(site, crawl):
+    urls = [site.add(path, PAGE) for path in ("/2015/06/obras", "/2021/02/obras", "/obras")]
+    site.add("/sitemap.xml", sitemap(urls, "2021-02-03"))
+    crawl(site.url(), since="2021")
+    assert [(r["url"], r["date"]) for r in crawled()[0]] == [(u, "2021-02-03") for u in urls[1:]]
+    crawl(site.url(), since="2015", until="2015")
+    assert (urls[0], None) in [(r["url"], r["date"]) for r in crawled()[0]]
+
+
+def test_the_list_of_outlets():
+    first, *_ = json.loads(newssum("dacsa", "crawl", "--list", "--json").stdout)
+    assert first == {"name": "ara", "language": "ca", "address": "https://www.ara.cat/"}
+
+
+def test_the_limits_on_listings_and_their_addresses():
+    search = Search(Outlet("a", "http://a.example/"))
+    for number in range(50_001):
+        search.follow(Lead(f"http://a.example/{number}.xml"))
+    assert search.unread == {"http://a.example/50000.xml": "too_many_sitemaps"}
+    urls = ["http://a.example/".ljust(size, "a") for size in (2048, 2049)]
+    assert [e.url for e in read_listing(sitemap(urls).encode(), "").articles] == urls[:1]
+
+
 def test_old_articles_come_from_the_captures_in_the_index(site, archive, crawl):
     archive.page_size = 2
     copies = [archive.add(site.url(f"/2015/06/0{n}/obras"), "20150610", PAGE) for n in range(1, 6)]
@@ -130,6 +165,14 @@ def test_an_outlet_that_gives_nothing_is_named(site, crawl, robots, said):
     warnings = " ".join(crawl(site.url())[0].warnings)
     assert said in warnings
     assert "yielded nothing" in warnings
+
+
+def test_an_outlet_that_was_down_is_tried_again_at_once(site, crawl):
+    site.stop()
+    assert crawl(site.url())[0].unread[site.url("/robots.txt")] == "dead_host"
+    with Site(port=site.port) as back:
+        back.add("/sitemap.xml", sitemap([back.add("/a", PAGE)]))
+        assert crawl(site.url())[0].articles == 1
 
 
 def test_wrong_arguments(site, crawl):
