@@ -1,6 +1,7 @@
 """How to behave on the network. Times are in seconds and sizes in bytes."""
 
 import os
+import re
 from dataclasses import dataclass
 from importlib.metadata import version
 
@@ -8,6 +9,12 @@ from pipelines.errors import NewssumError
 
 PRODUCT = "newssum"
 MAX_BODY = 64 * 2**20
+# With a malformed address, every capture would be stored as gone.
+_ARCHIVE = re.compile(r"https?://(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?(?:/[^\s?#]*)?", re.I)
+_MAY_BE_0 = (
+    *("host_delay", "max_crawl_delay", "policy_lifetime", "archive_pause", "retries", "backoff"),
+    *("outage_pause", "outage_limit", "max_redirects"),
+)
 
 
 @dataclass(frozen=True)
@@ -45,24 +52,16 @@ class Network:
     max_decoded_size: int = MAX_BODY
 
     def __post_init__(self) -> None:
-        for name in (
-            "connections",
-            "archive_connections",
-            "archive_rate",
-            "index_rate",
-            "max_runs",
-            "connect_timeout",
-            "read_timeout",
-            "page_timeout",
-            "archive_timeout",
-        ):
-            if getattr(self, name) <= 0:
-                raise NewssumError(f"The network setting {name} must be above 0.")
+        for name, value in vars(self).items():
+            if type(value) in (int, float) and not (value >= 0 if name in _MAY_BE_0 else value > 0):
+                least = "0 or more" if name in _MAY_BE_0 else "above 0"
+                raise NewssumError(f"The network setting {name} must be {least}.")
         if self.max_decoded_size > MAX_BODY:
             raise NewssumError(f"The network setting max_decoded_size must be {MAX_BODY} or less.")
-        if not self.wayback_url.startswith(("http://", "https://")):
+        if not _ARCHIVE.fullmatch(self.wayback_url):
             raise NewssumError(
-                f"{self.wayback_url!r} is not a web address: start --wayback-url with https://."
+                "--wayback-url takes an address like https://web.archive.org, with no password: "
+                "it goes into every archive_url of the dataset."
             )
 
     def user_agent(self) -> str:

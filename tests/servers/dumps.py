@@ -48,8 +48,8 @@ def make_dump(language, pages, *, first_id=1, schema="0.11", project="wikinews")
 class DumpServer:
     """Serves `files` (path to bytes) with Range and folder listings. Use it in a `with`.
 
-    `faults[path]` lists what the next requests for a path get: a status, or "cut" for half a body.
-    `requests` records (path, headers).
+    `faults[path]` lists what the next requests for a path get: a status, "cut" for half a body,
+    or "huge" for a stated size of over 16 GiB. `requests` records (path, headers).
     """
 
     def __init__(self):
@@ -130,7 +130,8 @@ class _Handler(BaseHTTPRequestHandler):
             headers = {"Content-Range": f"bytes {span}/{len(body)}"}
             status, body = 206 if start < len(body) else 416, body[start:]
         self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(body)}.items():
+        size = 2**34 + 1 if fault == "huge" else len(body)
+        for name, value in {**headers, "Content-Length": size}.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)

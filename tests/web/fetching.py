@@ -1,6 +1,9 @@
 """What the fetching tests share."""
 
+import io
 from dataclasses import replace
+
+from warcio import StatusAndHeaders, WARCWriter
 
 from pipelines.web.fetcher import Fetcher
 from pipelines.web.records import Request
@@ -43,3 +46,15 @@ class Client:
 
     def body(self, outcome):
         return read_body(self.folder, outcome.record)
+
+
+def write_warc(path, responses):
+    with path.open("wb") as file:
+        writer = WARCWriter(file)
+        for url, status, headers, body in responses:
+            http = StatusAndHeaders(f"{status} X", list(headers.items()), "HTTP/1.1")
+            record = writer.create_warc_record(
+                url, "response", io.BytesIO(body), len(body), http_headers=http
+            )
+            writer.write_record(record)
+    return path

@@ -19,6 +19,7 @@ from pipelines.errors import NewssumError
 from pipelines.web.fetcher import Fetcher
 from pipelines.web.policy import Policy
 from pipelines.web.records import Request
+from pipelines.web.settings import Network
 from pipelines.web.store import PageStore
 from tests.real import real
 from tests.servers.wayback import Wayback
@@ -335,9 +336,22 @@ def test_it_works_inside_a_running_event_loop(client, site):
     assert asyncio.run(notebook()).status == "ok"
 
 
-def test_settings_are_checked(client):
-    with pytest.raises(NewssumError, match="archive_rate"):
-        replace(client.network, archive_rate=0)
+@pytest.mark.parametrize(
+    ("name", "value", "said"),
+    [
+        ("archive_rate", 0, "archive_rate must be above 0"),
+        ("host_failures", 0, "host_failures must be above 0"),
+        ("max_size", float("nan"), "max_size must be above 0"),
+        ("max_redirects", -1, "max_redirects must be 0 or more"),
+        ("max_decoded_size", 2**30, "or less"),
+        ("wayback_url", "web.archive.org", "--wayback-url"),
+        ("wayback_url", "http://mirror.example:80a", "--wayback-url"),
+        ("wayback_url", "http://me:invented@mirror.example", "no password"),
+    ],
+)
+def test_settings_that_would_lose_every_page_are_refused(name, value, said):
+    with pytest.raises(NewssumError, match=said):
+        Network(**{name: value})
 
 
 def test_real_robots_files():

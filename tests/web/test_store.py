@@ -1,5 +1,4 @@
 import gzip
-import io
 import signal
 import subprocess
 import sys
@@ -7,13 +6,13 @@ import threading
 from pathlib import Path
 
 import pytest
-from warcio import StatusAndHeaders, WARCWriter
 
 from pipelines.errors import NewssumError
 from pipelines.web.records import Request
 from pipelines.web.store import PageStore, read_body
 from pipelines.web.warc import iter_responses
 from tests.real import real
+from tests.web.fetching import write_warc
 
 
 @pytest.fixture
@@ -86,18 +85,6 @@ def test_a_store_in_use_or_from_the_future_is_refused(tmp_path):
     (tmp_path / "store.json").write_text('{"format": 2}')
     with pytest.raises(NewssumError, match=r"format 2.*upgrade"):
         PageStore(tmp_path)
-
-
-def write_warc(path, responses):
-    with path.open("wb") as file:
-        writer = WARCWriter(file)
-        for url, status, headers, body in responses:
-            http = StatusAndHeaders(f"{status} X", list(headers.items()), "HTTP/1.1")
-            record = writer.create_warc_record(
-                url, "response", io.BytesIO(body), len(body), http_headers=http
-            )
-            writer.write_record(record)
-    return path
 
 
 def test_import(tmp_path):

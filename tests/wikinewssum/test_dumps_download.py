@@ -139,6 +139,21 @@ def test_wrong_checksum(server, fetch, tmp_path):
     assert titles(fetch()) == ["a"]
 
 
+def test_a_file_that_is_too_large(server, fetch, tmp_path):
+    path = server.add_legacy("it", "20260620", xml("a"))
+    server.faults[path] = ["huge"]
+    fails(fetch, "too large")
+    assert [part.stat().st_size for part in tmp_path.rglob("*.part")] == [0]
+
+
+def test_what_was_downloaded_before_counts_towards_the_limit(server, fetch, monkeypatch):
+    path = server.add_legacy("it", "20260620", LARGE)
+    server.faults[path] = ["cut", 403]
+    fails(fetch, "HTTP 403")
+    monkeypatch.setattr("wikinewssum.dumps.download.MAX_FILE", len(server.files[path]) - 1)
+    fails(fetch, "too large")
+
+
 def test_busy_server_is_waited_for(server, fetch):
     path = server.add_legacy("it", "20260620", xml("a"))
     server.faults, server.retry_after = {path: [429]}, 1
@@ -160,7 +175,7 @@ def test_a_vanished_or_damaged_pin_names_the_remedy(server, fetch, tmp_path):
     fails(fetch, r"pinned dump is gone.*delete .*itwikinews\.json")
     pin = tmp_path / "dumps" / "itwikinews.json"
     pin.write_text("{")
-    fails(fetch, "is damaged; delete it")
+    fails(fetch, "is damaged: delete it")
     pin.unlink()
     server.add_legacy("it", "20260701", xml("newer"))
     assert titles(fetch()) == ["newer"]

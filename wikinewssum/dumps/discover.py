@@ -57,8 +57,8 @@ def newest_release(database: str, read: Read) -> Release | None:
             release = describe(date, directory, read)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise NewssumError(
-                f"the dump server's list of files for {directory} is unusable ({error}); "
-                "try again later, or give a downloaded file with --dump"
+                f"The dump server's list of files for {directory} is unusable ({error}): "
+                "try again later, or give a downloaded file with --dump."
             ) from error
         if release:
             return release

@@ -40,28 +40,29 @@ def fetch_dump(language: str, folder: Path, network: Network, dumps_url: str = D
     load_edition(language)  # An unknown edition is refused before any request.
     pin = folder / f"{language}wikinews.json"
     release = _read_pin(pin)
-    if release is None or _missing(release, folder):
+    missing = _missing(release, folder) if release else []
+    if release is None or missing:
         if network.offline:
             raise NewssumError(
-                f"{folder} holds no complete {language} dump; "
-                "run without --offline, or give a downloaded file with --dump"
+                f"{folder} holds no complete {language} dump: "
+                "run without --offline, or give a downloaded file with --dump."
             )
         root = dumps_url.rstrip("/") + "/"
         try:
             with _session(network) as session:
                 release = release or _pin_newest(session, network, root, pin)
-                for name in _missing(release, folder):
+                for name in missing or _missing(release, folder):
                     url = root + release.directory + name
                     _download(session, network, url, folder / name, release.checksums[name], pin)
         except requests.RequestException as error:
             raise NewssumError(
-                f"cannot get the {language} dump from {dumps_url} ({_cause(error)}); "
-                "check the connection, --dumps-url and --contact, then run again to resume"
+                f"Cannot get the {language} dump from {dumps_url} ({_cause(error)}): "
+                "check the connection, --dumps-url and --contact, then run again to resume."
             ) from error
         except OSError as error:
             raise NewssumError(
-                f"cannot write the dump to {folder} ({error.strerror}); "
-                "make room there, or choose another folder with --work"
+                f"Cannot write the dump to {folder} ({error.strerror or error}): "
+                "make room there, or choose another folder with --work."
             ) from error
     files = [folder / name for name in release.checksums]
     return Dump(language, release.date, files, release.checksums)
@@ -73,15 +74,15 @@ def _read_pin(pin: Path) -> Release | None:
     try:
         return Release(**json.loads(pin.read_bytes()))
     except (ValueError, TypeError, AttributeError) as error:
-        raise NewssumError(f"{pin} is damaged; delete it to take the newest dump") from error
+        raise NewssumError(f"{pin} is damaged: delete it to take the newest dump.") from error
 
 
 def _pin_newest(session: requests.Session, network: Network, root: str, pin: Path) -> Release:
     release = newest_release(pin.stem, partial(_read_text, session, network, root))
     if release is None:
         raise NewssumError(
-            f"{root} has no complete dump of {pin.stem}; "
-            "check --dumps-url, or give a downloaded file with --dump"
+            f"{root} has no complete dump of {pin.stem}: "
+            "check --dumps-url, or give a downloaded file with --dump."
         )
     write_json(pin, asdict(release))
     log.info("Using the %s dump of %s", pin.stem, release.date)
@@ -135,10 +136,18 @@ def _read_text(session: requests.Session, network: Network, root: str, path: str
 
 
 def _chunks(response: requests.Response, room: int) -> Iterator[bytes]:
+    refusal = NewssumError(f"{response.url} is too large to be what it says: check --dumps-url.")
+    if (_announced(response) or 0) > room:
+        raise refusal
     for chunk in response.iter_content(_CHUNK):
         if (room := room - len(chunk)) < 0:
-            raise NewssumError(f"{response.url} is too large to be what it says; check --dumps-url")
+            raise refusal
         yield chunk
+
+
+def _announced(response: requests.Response) -> int | None:
+    length = response.headers.get("Content-Length", "")
+    return int(length) if length.isdecimal() else None
 
 
 def _download(
@@ -152,8 +161,8 @@ def _download(
         with session.get(url, headers=headers, stream=True, timeout=_timeout(network)) as response:
             if response.status_code in (404, 410):
                 raise NewssumError(
-                    f"the pinned dump is gone from {url}; "
-                    f"delete {pin} to take the newest dump, or name a mirror with --dumps-url"
+                    f"The pinned dump is gone from {url}: "
+                    f"delete {pin} to take the newest dump, or name a mirror with --dumps-url."
                 )
             if response.status_code == 416:  # Nothing lies beyond the bytes that are here.
                 break
@@ -171,18 +180,17 @@ def _download(
     if not _matches(part, checksum):
         part.unlink()
         raise NewssumError(
-            f"{path.name} does not match its checksum and was discarded; "
-            f"run again, and if it recurs delete {pin} or name a mirror with --dumps-url"
+            f"{path.name} does not match its checksum and was discarded: "
+            f"run again, and if it recurs delete {pin} or name a mirror with --dumps-url."
         )
     part.replace(path)
 
 
 def _save(response: requests.Response, part: Path) -> None:
-    length = response.headers.get("Content-Length", "")
-    total = int(length) // 1024 if length.isdigit() else None
+    size = _announced(response)
     # A server that ignores the range answers 200 and sends the whole file.
     mode = "ab" if response.status_code == 206 else "wb"
-    with part.open(mode) as file, progress(part.stem, total, "KiB") as advance:
+    with part.open(mode) as file, progress(part.stem, size and size // 1024, "KiB") as advance:
         for chunk in _chunks(response, MAX_FILE - file.tell()):
             file.write(chunk)
             advance(len(chunk) // 1024)
