@@ -9,6 +9,8 @@ import pycld2
 from langdetect import DetectorFactory, LangDetectException
 from langdetect.detector_factory import PROFILES_DIRECTORY
 
+from pipelines.text.codes import bare_code
+
 UNKNOWN = "und"
 
 _SPELLINGS = {"iw": "he", "jw": "jv", "nb": "no", "un": UNKNOWN, "xx": UNKNOWN, "": UNKNOWN}
@@ -149,5 +151,5 @@ def _known() -> frozenset[str]:
 
 
 def _code(tag: str) -> str:
-    code = tag.strip().lower().replace("_", "-").partition("-")[0]
+    code = bare_code(tag)
     return _SPELLINGS.get(code, code)

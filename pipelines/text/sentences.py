@@ -6,6 +6,8 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+from pipelines.text.codes import bare_code
+
 # These need no space after them and mark no abbreviation: CJK, Indic, Arabic, Urdu, Myanmar, Khmer,
 # Ethiopic and Armenian.
 _FIRM_STOPS = "。｡！？।॥؟۔။។።։"
@@ -48,7 +50,7 @@ def sentences(text: str, language: str = "") -> list[str]:
 
     A line break always ends a sentence. A language with no word lists gets those of all languages.
     """
-    code = language.lower().replace("_", "-").partition("-")[0]
+    code = bare_code(language)
     rules = _rules(code if code in _word_lists() else "", text.islower())
     found: list[str] = []
     for line in text.splitlines():

@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 
 from pipelines.benchmark.metrics.settings import Scoring
 from pipelines.console import log
+from pipelines.text.codes import bare_code
 from pipelines.text.sentences import sentences
 from pipelines.text.words import words
 
@@ -45,7 +46,7 @@ def _porter() -> Callable[[str], str]:
 def _snowball(language: str) -> Callable[[str], str]:
     import Stemmer
 
-    code = language.lower().replace("_", "-").partition("-")[0]
+    code = bare_code(language)
     try:
         stemmer = Stemmer.Stemmer("no" if code in ("nb", "nn") else code, 0)
     except (KeyError, UnicodeError):
