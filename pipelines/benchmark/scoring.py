@@ -18,7 +18,7 @@ Texts = Iterable[str | Sequence[str]]
 
 
 class Estimate(NamedTuple):
-    """A mean and its 95% interval over the examples where it is defined; None without any."""
+    """A mean and its 95% interval over the examples where it is defined. One has no interval."""
 
     value: float | None
     low: float | None
@@ -121,7 +121,7 @@ def _languages(
 
 def _estimate(values: np.ndarray, means: np.ndarray) -> Estimate:
     defined = values[~np.isnan(values)]
-    low, high = map(_number, interval(means))
+    low, high = interval(means) if defined.size > 1 else (None, None)
     return Estimate(float(defined.mean()) if defined.size else None, low, high, defined.size)
 
 

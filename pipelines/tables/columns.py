@@ -1,7 +1,7 @@
 """Which of a table's columns are the ones that the caller wants."""
 
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +41,13 @@ def known_names(wanted: Sequence[Column]) -> frozenset[str]:
     names = [name for column in wanted for rank in column.names for name in rank.split()]
     names += [c.choice for c in wanted if c.choice and not c.choice.isdecimal()]
     return frozenset(map(plain, names)) - {""}
+
+
+def is_filler(cells: Collection[Any], wanted: Sequence[Column]) -> bool:
+    """Whether a record is no row. Where one column is enough, "" is a value: an empty output."""
+    if not all(map(is_blank, cells)):
+        return False
+    return sum(column.required for column in wanted) != 1 or all(cell is None for cell in cells)
 
 
 def locate(

@@ -12,7 +12,8 @@ from pipelines.console import log
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _FORMATS = {
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    ".json": "json",
+    **dict.fromkeys((".jsonl", ".ndjson"), "json_lines"),
     **dict.fromkeys((".csv", ".tsv", ".tab"), "delimited"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "workbook"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),

@@ -3,22 +3,20 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pipelines.tables.columns import Column, locate
+from pipelines.tables.columns import Column, is_filler, locate
 from pipelines.tables.formats import open_seekable
-from pipelines.tables.rows import Row, is_blank
+from pipelines.tables.rows import Row
 
 
 def parquet_rows(path: Path, wanted: Sequence[Column]) -> Iterator[Row]:
-    import pyarrow.parquet as pq
+    from pipelines.tables.parquet_batches import bounded_batches, open_parquet
 
     with open_seekable(path) as source:
-        # Buffered, since one row group can be the whole of a large file.
-        file = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
-        header = file.schema_arrow.names
+        header = open_parquet(source).schema_arrow.names
         places = locate(wanted, header, [], str(path))
         names = {key: header[place] for key, place in places.items()}
         absent = dict.fromkeys(column.key for column in wanted)
-        batches = file.iter_batches(500, columns=sorted(set(names.values())), use_threads=False)
+        batches = bounded_batches(source, path, sorted(set(names.values())))
         for number, row in enumerate((r for batch in batches for r in batch.to_pylist()), 1):
-            if not all(map(is_blank, row.values())):
+            if not is_filler(row.values(), wanted):
                 yield Row(number, absent | {key: row[name] for key, name in names.items()})

@@ -48,8 +48,8 @@ def _rows(path: Path, wanted: Sequence[Column], guess: Guess | None) -> Iterator
         yield from workbook_rows(path, wanted, guess)
     else:
         with open_text(path) as file:
-            if kind == "json":
-                rows = record_rows(file, wanted, str(path), guess)
+            if kind in ("json", "json_lines"):
+                rows = record_rows(file, wanted, str(path), guess, by_line=kind == "json_lines")
             else:
                 grid = delimited_rows(file, known_names(wanted))
                 rows = grid_rows(grid, wanted, str(path), guess)
@@ -63,8 +63,8 @@ def _rows(path: Path, wanted: Sequence[Column], guess: Guess | None) -> Iterator
 
 
 def _is_decoded(cell: Any) -> bool:
-    if isinstance(cell, list):
-        return all(map(_is_decoded, cell))
+    if isinstance(cell, list | dict):
+        return all(map(_is_decoded, cell.values() if isinstance(cell, dict) else cell))
     try:
         if isinstance(cell, str) and not cell.isascii():
             cell.encode()

@@ -4,20 +4,27 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from pipelines.tables.columns import Column, Guess, known_names, locate, plain
+from pipelines.errors import NewssumError
+from pipelines.tables.columns import Column, Guess, is_filler, known_names, locate, plain
 from pipelines.tables.grid import grid_rows
 from pipelines.tables.header import HEAD_ROWS
 from pipelines.tables.json_rows import BadJson, json_rows
-from pipelines.tables.rows import BadRow, Row, is_blank
+from pipelines.tables.rows import BadRow, Row
 
 
 def record_rows(
-    file: TextIO, wanted: Sequence[Column], table: str, guess: Guess | None
+    file: TextIO, wanted: Sequence[Column], table: str, guess: Guess | None, by_line: bool
 ) -> Iterator[Row | BadRow]:
     values = json_rows(file)
     head = list(islice(values, HEAD_ROWS))
     if len(head) == 1 and isinstance(head[0][1], dict):
-        head = _unwrapped(*head[0], known_names([c for c in wanted if c.required]))
+        known = known_names([column for column in wanted if column.required])
+        named = [name for name in head[0][1] if plain(name) in known]
+        rows = _unwrapped(head[0][1], named)
+        # In JSON Lines, an only object whose cells are lists is still a row.
+        if rows is None and not by_line:
+            rows = _from_lists(head[0][1], named, table)
+        head = head if rows is None else list(enumerate(rows, 1))
     if head and all(isinstance(value, list) for _, value in head):
         grid = ((n, v) if isinstance(v, list) else _bad(n, v) for n, v in chain(head, values))
         yield from grid_rows(grid, wanted, table, guess)
@@ -31,7 +38,7 @@ def record_rows(
         if not isinstance(value, dict):
             yield _bad(line, value)
             continue
-        if all(map(is_blank, value.values())):
+        if is_filler(value.values(), wanted):
             continue
         if not value.keys() <= seen.keys():
             # An optional field may first appear far into the file.
@@ -57,17 +64,31 @@ def _bad(line: int, value: Any) -> BadRow:
     return BadRow(line, "not_an_object", "not a JSON object")
 
 
-def _unwrapped(line: int, value: dict[str, Any], known: frozenset[str]) -> list[tuple[int, Any]]:
-    """The rows in a file's only object, numbered from 1: under one key, by id, or by column."""
-    named = known.intersection(map(plain, value))
+def _unwrapped(value: dict[str, Any], named: list[str]) -> list[Any] | None:
+    """The rows in a file's only object: under one key, by id, or by column as pandas writes."""
     parts = list(value.values())
     lists = [p for p in parts if isinstance(p, list) and p and isinstance(p[0], dict)]
-    rows = None
     if len(lists) == 1 and len(named) < 2:
-        rows = lists[0]
-    elif parts and all(isinstance(part, dict) for part in parts):
-        if named or all(key.isdecimal() for key in parts[0]):
-            rows = [{name: cells.get(key) for name, cells in value.items()} for key in parts[0]]
-        else:
-            rows = parts
-    return [(line, value)] if rows is None else list(enumerate(rows, 1))
+        return lists[0]
+    if not parts or not all(isinstance(part, dict) for part in parts):
+        return None
+    if named or all(key.isdecimal() for key in parts[0]):
+        return [{name: cells.get(key) for name, cells in value.items()} for key in parts[0]]
+    return parts
+
+
+def _from_lists(value: dict[str, Any], named: list[str], table: str) -> list[Any] | None:
+    """The rows of {"predictions": [...], "references": [...]}. Single values go to every row."""
+    lists = {name: cells for name, cells in value.items() if isinstance(cells, list)}
+    if not named or not lists.keys() >= set(named):
+        return None
+    size = len(lists[named[0]])
+    for name in named:
+        if len(lists[name]) != size:
+            raise NewssumError(
+                f"In {table}, {named[0]} has {size:,} items and {name} has {len(lists[name]):,}: "
+                "give one for each row, or save a single row as .jsonl."
+            )
+    columns = {name: cells for name, cells in lists.items() if len(cells) == size}
+    single = {name: cell for name, cell in value.items() if name not in lists}
+    return [single | {name: cells[n] for name, cells in columns.items()} for n in range(size)]

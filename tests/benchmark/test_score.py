@@ -17,7 +17,7 @@ def test_a_table_gives_means_intervals_and_a_signature(tmp_path):
     done = newssum("score", file, "--json")
     result = json.loads(done.stdout)
     assert result["metrics"]["rouge2"] == {"value": 25, "low": 0, "high": 50, "examples": 2}
-    assert result["metrics"]["coverage"] == {"value": 50, "low": 50, "high": 50, "examples": 1}
+    assert result["metrics"]["coverage"] == {"value": 50, "low": None, "high": None, "examples": 1}
     assert result["metrics"]["novel4"]["value"] is None
     assert "|tok:unicode|stem:no|lsum:sentences|" in result["signature"]
     assert "Empty predictions: 1" in done.stderr
@@ -81,3 +81,15 @@ def test_stemming_detects_a_language_that_is_not_given():
     scored = score(["canciones"], ["La canción que más se escucha en las fiestas"], stem=True)
     assert scored.metrics["rouge1_precision"].value == 100
     assert "|lang:es|" in scored.signature
+
+
+def test_a_json_object_of_lists_has_an_example_for_each_item(tmp_path):
+    lists = {"predictions": ["red fox", "rain"], "references": ["rain", "red fox"], "lang": "en"}
+    (tmp_path / "all.json").write_text(json.dumps(lists))
+    done = newssum("score", tmp_path / "all.json", "--per-example")
+    assert [row["rouge1"] for row in json_lines(done.stdout)] == [0, 0]
+    assert "|lang:en|" in done.stderr
+    done = newssum("score", write_lines(tmp_path / "one.jsonl", [lists]), "--per-example")
+    assert [row["rouge1"] for row in json_lines(done.stdout)] == [pytest.approx(80)]
+    (tmp_path / "all.json").write_text(json.dumps(lists | {"references": ["rain"]}))
+    assert "has 2 items and references has 1" in error_of("score", tmp_path / "all.json")

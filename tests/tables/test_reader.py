@@ -14,6 +14,7 @@ from xopen import xopen
 
 from pipelines.errors import NewssumError
 from pipelines.tables import Column, Row, read_table
+from pipelines.tables.cells import items_of
 
 WANTED = [
     Column("body", ("body articulo",), True, option="--body"),
@@ -189,3 +190,25 @@ def test_utf8_after_a_megabyte_of_ascii(caplog):
     rows = read("t.csv", b"body;summary\n" + b"plain words;more\n" * 70_000 + "más;año\n".encode())
     assert "más" in str(rows[-1])
     assert not caplog.records
+
+
+def test_damaged_bytes_inside_an_object_cost_their_row():
+    good = '{"body": [{"text": "año"}], "summary": "s"}\n'.encode() * 30_000
+    rows = read("t.jsonl", good + b'{"body": [{"text": "a\xffo"}], "summary": "s"}\n')
+    assert rows[-1] == (30_001, "bad_encoding")
+
+
+@pytest.mark.parametrize(
+    ("cell", "items"),
+    [
+        ("""['He said "a" "b".' "It's"\n 'c\\' d']""", ['He said "a" "b".', "It's", "c' d"]),
+        ("[{'text': 'a'}\n {'text': 'b'}]", [{"text": "a"}, {"text": "b"}]),
+        ("['a', 'b']", ["a", "b"]),
+        ("[]", []),
+        ("[{{cita}}]", ["[{{cita}}]"]),
+        ("[{{}}]", ["[{{}}]"]),
+        ('["No", he said, "never"]', ['["No", he said, "never"]']),
+    ],
+)
+def test_printed_lists(cell, items):
+    assert items_of(cell) == items
