@@ -14,6 +14,7 @@ from pipelines.files import check_format
 CACHE = "cache.sqlite"
 _FORMAT = 1
 _COMMIT_SECONDS = 1.0
+_PAGE_CACHE_KIB = 64 << 10
 
 
 class Cache:
@@ -49,9 +50,9 @@ def open_cache(out: Path) -> Iterator[Cache]:
             database.execute("PRAGMA locking_mode = EXCLUSIVE")
             check_format(database.execute("PRAGMA user_version").fetchone()[0], _FORMAT, str(path))
             database.execute(f"PRAGMA user_version = {_FORMAT}")
-            database.execute(
-                "CREATE TABLE IF NOT EXISTS kept (key PRIMARY KEY, value) WITHOUT ROWID"
-            )
+            # Keys are random. With row ids, values are appended and only the index is shuffled.
+            database.execute("CREATE TABLE IF NOT EXISTS kept (key PRIMARY KEY, value)")
+            database.execute(f"PRAGMA cache_size = -{_PAGE_CACHE_KIB}")
             try:
                 yield Cache(database)
             finally:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipelines.benchmark.cache import Cache
-from pipelines.benchmark.metrics import Scoring, family_fingerprint, score_family
+from pipelines.benchmark.metrics import Scores, Scoring, family_fingerprint, score_family
 from pipelines.benchmark.predictions import Run
 from pipelines.console import progress
 from pipelines.corpus.example import Example
@@ -14,7 +13,6 @@ from pipelines.corpus.fingerprint import fingerprint
 from pipelines.text.sentences import sentences
 from pipelines.text.words import words
 
-Scores = dict[str, NDArray[np.float64]]
 _EXAMPLES_AT_ONCE = 1000
 
 
@@ -62,13 +60,14 @@ def _scored(
     systems = [system for system, own in enumerate(rows) if None in own]
     missing = [n for n in range(len(examples)) if any(rows[s][n] is None for s in systems)]
     if missing:
+        unscored = [examples[n] for n in missing]
         # Together, so that the systems share the work on references and documents.
         scored = score_family(
             family,
             [[texts[system][n] for n in missing] for system in systems],
-            [[examples[n].summary] for n in missing],
-            [examples[n].documents for n in missing],
-            [examples[n].language for n in missing],
+            [[example.summary] for example in unscored],
+            [example.documents for example in unscored],
+            [example.language for example in unscored],
             scoring,
         )
         for system, columns in zip(systems, scored, strict=True):

@@ -1,20 +1,17 @@
 """Predictions: made by a system and kept, or read from the user's file."""
 
-import json
-import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from pipelines.benchmark.cache import Cache
-from pipelines.benchmark.metrics.inputs import USUAL_NAMES, lines_of, texts_of
+from pipelines.benchmark.inputs import USUAL_NAMES, read_lines, texts_of
+from pipelines.benchmark.stored import StoredExamples
 from pipelines.console import progress
 from pipelines.corpus.example import Example
 from pipelines.corpus.fingerprint import fingerprint
 from pipelines.errors import NewssumError
-from pipelines.files import read_json, replacing
 from pipelines.models.system import System
 from pipelines.tables import BadRow, Column, is_table, read_table
 from pipelines.text.words import words
@@ -24,7 +21,6 @@ _COLUMNS = [
     Column("reference", USUAL_NAMES["reference"]),
     Column("id", ("id",)),
 ]
-_UNFIT_IN_A_NAME = re.compile(r"[^\w.+=@-]" if os.name == "nt" else r"[^\w.+=@:-]")
 
 
 class _Given(NamedTuple):
@@ -43,7 +39,7 @@ class Run:
     predictions: list[str]
 
 
-def predict(name: str, system: System, examples: Sequence[Example], cache: Cache) -> Run:
+def predict(name: str, system: System, examples: StoredExamples, cache: Cache) -> Run:
     keys = [
         fingerprint(
             system.fingerprint, e.language, e.documents, system.reads_reference and e.summary
@@ -53,7 +49,7 @@ def predict(name: str, system: System, examples: Sequence[Example], cache: Cache
     found = cache.get(keys)
     missing = [number for number, prediction in enumerate(found) if prediction is None]
     if missing:
-        made = system.summarize([examples[number] for number in missing])
+        made = system.summarize(examples.only(missing))
         with progress(name, len(missing), "summaries") as advance:
             for number, prediction in zip(missing, made, strict=True):
                 found[number] = prediction
@@ -66,18 +62,10 @@ def predict(name: str, system: System, examples: Sequence[Example], cache: Cache
 def read_predictions(name: str, path: Path, examples: Sequence[Example], narrowed: bool) -> Run:
     """Matched by id, else by order. Spare ids are fine only if options `narrowed` the test set."""
     rows = _read(path)
-    if any(row.id for row in rows):
-        by_id = {row.id: row for row in rows}
-        wanted = {example.id for example in examples}
-        if len(by_id) < len(rows) or "" in by_id or len(wanted) < len(examples):
-            raise NewssumError(f"{path} cannot be matched by id: ids are repeated or missing.")
-        if absent := wanted - by_id.keys():
-            raise NewssumError(f"{path} lacks {len(absent):,} test ids, such as {min(absent)!r}.")
-        if not narrowed and (spare := [id_ for id_ in by_id if id_ not in wanted]):
-            raise NewssumError(
-                f"{path} has {len(spare):,} ids that the test set lacks, such as {spare[0]!r}."
-            )
-        rows = [by_id[example.id] for example in examples]
+    ids = [example.id for example in examples]
+    # Ids in the test set's own order need not be unique: some datasets number each split from 1.
+    if any(row.id for row in rows) and [row.id for row in rows] != ids:
+        rows = _by_id(rows, ids, path, narrowed)
     elif len(rows) != len(examples):
         raise NewssumError(
             f"{path} has {len(rows):,} predictions for {len(examples):,} test examples: "
@@ -93,39 +81,33 @@ def read_predictions(name: str, path: Path, examples: Sequence[Example], narrowe
     return Run(name, fingerprint(texts), False, texts)
 
 
+def _by_id(rows: list[_Given], ids: list[str], path: Path, narrowed: bool) -> list[_Given]:
+    by_id, wanted = {row.id: row for row in rows}, set(ids)
+    if len(wanted) < len(ids):
+        raise NewssumError(
+            f"{path} cannot be matched by id, as the test set repeats its ids: "
+            "give a prediction for each example, in order."
+        )
+    if len(by_id) < len(rows) or "" in by_id:
+        raise NewssumError(f"{path} has repeated or missing ids: give each row its own.")
+    if absent := wanted - by_id.keys():
+        raise NewssumError(f"{path} lacks {len(absent):,} test ids, such as {min(absent)!r}.")
+    if not narrowed and (spare := [id_ for id_ in by_id if id_ not in wanted]):
+        raise NewssumError(
+            f"{path} has {len(spare):,} ids that the test set lacks, such as {spare[0]!r}."
+        )
+    return [by_id[id_] for id_ in ids]
+
+
 def _could_be(reference: str, summary: str) -> bool:
     """A model's own copy of a reference may be cut short, or tokenised another way."""
     own = set(words(reference))
     return 2 * len(own.intersection(words(summary))) >= len(own)
 
 
-def prediction_files(out: Path, names: Sequence[str]) -> dict[str, Path]:
-    stems = [_UNFIT_IN_A_NAME.sub("_", name).lstrip(".")[-150:] for name in names]
-    if len({stem.lower() for stem in stems}) < len(names):
-        raise NewssumError(f"Two systems would share a name: {', '.join(names)}. Use NAME=FILE.")
-    return {n: out / "predictions" / f"{stem}.jsonl" for n, stem in zip(names, stems, strict=True)}
-
-
-def write_predictions(path: Path, run: Run, examples: Sequence[Example]) -> None:
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
-        for example, prediction in zip(examples, run.predictions, strict=True):
-            row = {"id": example.id, "split": example.split, "language": example.language}
-            row |= {"prediction": prediction, "reference": example.summary}
-            file.write(json.dumps(row, ensure_ascii=False) + "\n")
-
-
-def remove_stale(out: Path, signature: str, keep: Sequence[Path]) -> None:
-    """An earlier run's files on another test set or budget would pass for this run's."""
-    earlier = read_json(out / "results.json") if (out / "results.json").exists() else None
-    if earlier and earlier["signature"].partition("|test:")[2] != signature.partition("|test:")[2]:
-        for path in prediction_files(out, list(earlier["systems"])).values():
-            if path.resolve() not in map(Path.resolve, keep):
-                path.unlink(missing_ok=True)
-
-
 def _read(path: Path) -> list[_Given]:
     if not is_table(path):
-        return [_Given("", line, "") for line in lines_of(path)]
+        return [_Given("", line, "") for line in read_lines(path)]
     rows = []
     for row in read_table(path, _COLUMNS):
         if isinstance(row, BadRow):

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.benchmark.measuring import Scores
-from pipelines.benchmark.metrics import copied_spans
+from pipelines.benchmark.metrics import Scores, copied_spans
 from pipelines.benchmark.predictions import Run
 from pipelines.benchmark.results import Results
 from pipelines.benchmark.tables import INDICATORS, LEGEND, result_tables, split_label

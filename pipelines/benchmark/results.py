@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pipelines.benchmark.intervals import interval, paired_p, resampled_means
-from pipelines.benchmark.measuring import Scores
+from pipelines.benchmark.metrics import Scores
 from pipelines.benchmark.predictions import Run
 from pipelines.corpus.example import Example
 

@@ -1,39 +1,36 @@
 """The benchmark from top to bottom: test set, predictions, scores, tables, report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import islice
 from pathlib import Path
-from statistics import fmean
+from typing import Any
 
-from pipelines.benchmark.cache import open_cache
+from pipelines.benchmark.budget import PAPER_BUDGET, given_budget, mean_budget
+from pipelines.benchmark.cache import Cache, open_cache
+from pipelines.benchmark.examples import (
+    holds_stories,
+    tested_examples,
+    training_examples,
+)
 from pipelines.benchmark.export import write_results
 from pipelines.benchmark.measuring import measure
 from pipelines.benchmark.metrics import FAMILIES, Scoring, signature
-from pipelines.benchmark.predictions import (
-    predict,
-    prediction_files,
-    read_predictions,
-    remove_stale,
-    write_predictions,
-)
+from pipelines.benchmark.prediction_files import files_to_write, remove_stale, write_predictions
+from pipelines.benchmark.predictions import Run, predict, read_predictions
 from pipelines.benchmark.report import write_report
 from pipelines.benchmark.results import Results, summarise
-from pipelines.config import PRESETS, as_names, check_choice
-from pipelines.console import log
-from pipelines.corpus.example import Example, is_multi_document
+from pipelines.benchmark.stored import StoredExamples, stored
+from pipelines.config import as_names, check_choice
+from pipelines.corpus.example import Example
 from pipelines.corpus.fingerprint import fingerprint
-from pipelines.corpus.view import View, open_view, read_training
+from pipelines.corpus.view import open_view
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
-from pipelines.models.loading import weights_fingerprint
+from pipelines.models.loading import require_models, weights_fingerprint
 from pipelines.models.registry import check_name, check_selector, generates, load_system
-from pipelines.models.system import Budget, Generation, Setup
-from pipelines.text.sentences import sentences as split_sentences
+from pipelines.models.system import Generation, Setup
 
 Names = str | list[str] | tuple[str, ...] | None
-_PAPER_SENTENCES = 11
-_TELLING_ROWS = 1000
 
 
 def run(
@@ -62,66 +59,53 @@ def run(
     """Score `systems`, and the files in `predictions` by name, on the dataset's test splits."""
     names, families, folder = labelled_systems(systems), as_names(metrics), Path(out)
     given = {name: Path(path) for name, path in (predictions or {}).items()}
-    _check(list(names.values()), given, families, preset)
+    _check(list(names.values()), given, families, limit)
     generation = generation or Generation()
     check_selector(generation.selector or "none")
-    files = prediction_files(folder, [*names, *given])
+    budget = given_budget(sentences, tokens, tokenizer)
+    files = files_to_write(folder, list(names), given)
     model = bertscore_model or Scoring.bertscore_model
     scoring = Scoring(
         preset, stem, bertscore_model=model, bertscore_layer=bertscore_layer, device=device
     )
+    # Now, so that a fault in the metrics' settings does not wait for hours of generation.
+    metrics_signature = signature(families, scoring)
 
     view = open_view(dataset)
-    examples = _test_set(view, as_names(split), as_names(lang), limit)
-    gone = len(view.gone)
-    training = cache(lambda: _training(view, train, examples, seed))
-    budget = _budget(sentences, tokens, tokenizer, preset, training, examples)
-    learnable = training if train or "train" in view.splits else None
-    stories = any(map(generates, names.values())) and _holds_stories(view, examples)
-    setup = Setup(budget, learnable, preset, device, seed, jobs, generation, stories)
-    runs = [
-        read_predictions(n, path, examples, bool(limit or lang or split))
-        for n, path in given.items()
-    ]
+    with stored(tested_examples(view, as_names(split), as_names(lang), limit)) as examples:
+        changed, gone = sum(example.changed for example in examples), len(view.gone)
+        training = cache(lambda: training_examples(view, train, examples, seed))
+        matters = scoring.paper or any(map(generates, names.values()))
+        stories = matters and holds_stories(view, examples)
+        if budget is None and scoring.paper and stories:
+            budget = PAPER_BUDGET
+        elif budget is None:
+            # From the training summaries where there are any, so that --limit does not move it.
+            budget = mean_budget((examples[0].split != "train" and training()) or examples)
+        learnable = training if train or "train" in view.splits else None
+        setup = Setup(budget, learnable, preset, device, seed, jobs, generation, stories)
+        test = _test_signature(examples, changed, gone, setup)
+        narrowed = bool(limit or lang or split)
+        own = [read_predictions(name, path, examples, narrowed) for name, path in given.items()]
 
-    with open_cache(folder) as kept:
-        loaded = {label: load_system(name, setup) for label, name in names.items()}
-        settings = [
-            f"{n}: {s.description}." for n, s in loaded.items() if hasattr(s, "description")
-        ]
-        # A model's card takes its scores by this digest.
-        weights = {
-            label: {"weights": weights_fingerprint(system.name)}
-            for label, system in loaded.items()
-            if names[label].startswith("model:") and hasattr(system, "name")
-        }
-        # Each system is let go when it is done, so that a GPU holds one model at a time.
-        runs = [predict(name, loaded.pop(name), examples, kept) for name in names] + runs
-        for made in runs:
-            if made.name not in given or given[made.name].resolve() != files[made.name].resolve():
-                write_predictions(files[made.name], made, examples)
-        scores = measure(runs, examples, families, scoring, kept)
-        changed = sum(example.changed for example in examples)
-        about = {
-            "dataset": view.name,
-            "examples": len(examples),
-            "systems": {
-                r.name: {"fingerprint": r.fingerprint, "oracle": r.oracle} | weights.get(r.name, {})
-                for r in runs
-            },
-            "notes": _notes(changed, gone, limit) + settings,
-        }
-        size = f"{budget.size}{'tok' if budget.tokenizer else 'sent'}"
-        test = fingerprint(
-            [fingerprint(e.split, e.language, e.documents, e.summary) for e in examples]
-        )
-        signed = f"test:{test[:12]}|n:{len(examples)}|changed:{changed}|gone:{gone}"
-        signed += f"|budget:{size}|seed:{seed}"
-        rows = summarise(runs, scores, examples, seed)
-        results = Results(folder, f"{signature(families, scoring)}|{signed}", about, *rows)
-        remove_stale(folder, results.signature, [*files.values(), *given.values()])
-        write_results(results)
-        write_report(results, runs, scores, examples, seed)
+        with open_cache(folder) as kept:
+            made, weights, settings = _run_systems(names, setup, examples, kept)
+            runs = made + own
+            for each in runs:
+                if each.name in files:
+                    write_predictions(files[each.name], each, examples, test, kept)
+            scores = measure(runs, examples, families, scoring, kept)
+            about = {
+                "dataset": view.name,
+                "examples": len(examples),
+                "systems": {r.name: _identity(r, weights) for r in runs},
+                "notes": _notes(runs, changed, gone, limit) + settings,
+            }
+            rows = summarise(runs, scores, examples, seed)
+            results = Results(folder, f"{metrics_signature}|{test}", about, *rows)
+            remove_stale(folder, test, given, kept)
+            write_results(results)
+            write_report(results, runs, scores, examples, seed)
     return results
 
 
@@ -137,13 +121,9 @@ def labelled_systems(systems: Names) -> dict[str, str]:
     return found
 
 
-def _holds_stories(view: View, examples: Sequence[Example]) -> bool:
-    # Also from rows that are not tested, so that --limit and --lang do not change a prediction.
-    opening = islice(view.examples(examples[0].split), _TELLING_ROWS)
-    return is_multi_document(examples) or is_multi_document(opening)
-
-
-def _check(names: list[str], given: Mapping[str, Path], families: list[str], preset: str) -> None:
+def _check(
+    names: list[str], given: Mapping[str, Path], families: list[str], limit: int | None
+) -> None:
     if not (names or given):
         raise NewssumError(
             "Name something to score: --systems lead,centroid or --predictions FILE."
@@ -152,63 +132,55 @@ def _check(names: list[str], given: Mapping[str, Path], families: list[str], pre
         check_name(name)
     for family in families:
         check_choice("metric", family, FAMILIES)
-    check_choice("preset", preset, PRESETS)
+    if "bertscore" in families:
+        require_models()
+    if limit is not None and limit < 1:
+        raise NewssumError(f"--limit must be 1 or more, not {limit}.")
 
 
-def _test_set(
-    view: View, splits: Sequence[str], languages: Sequence[str], limit: int | None
-) -> list[Example]:
-    for split in splits:
-        check_choice("split", split, tuple(view.splits))
-    chosen = splits or [split for split in view.splits if split.startswith("test")]
-    if not chosen:
-        raise NewssumError(
-            f"{view.name} has no test split: --split takes {', '.join(view.splits)}."
-        )
-    examples = [example for split in chosen for example in view.examples(split, languages, limit)]
-    for language in set(languages) - {example.language for example in examples}:
-        raise NewssumError(f"{view.name} has no test example in the language {language!r}.")
-    if not examples:
-        raise NewssumError(f"Every test row of {view.name} has lost its text: rebuild it again.")
-    return examples
+def _run_systems(
+    names: Mapping[str, str], setup: Setup, examples: StoredExamples, kept: Cache
+) -> tuple[list[Run], dict[str, str], list[str]]:
+    """The runs, each model's digest by its label, and a note of each model's settings."""
+    loaded = {label: load_system(name, setup) for label, name in names.items()}
+    settings = [f"{n}: {s.description}." for n, s in loaded.items() if hasattr(s, "description")]
+    weights = {
+        label: weights_fingerprint(system.name)
+        for label, system in loaded.items()
+        if names[label].startswith("model:") and hasattr(system, "name")
+    }
+    # Each system is let go when it is done, so that a GPU holds one model at a time.
+    runs = [predict(label, loaded.pop(label), examples, kept) for label in names]
+    return runs, weights, settings
 
 
-def _training(
-    view: View, train: PathLike | None, examples: Sequence[Example], seed: int
-) -> list[Example]:
-    sample = read_training(train, seed) if train else view.sample("train", seed)
-    tested = {example.documents for example in examples}
-    unseen = [example for example in sample if example.documents not in tested]
-    if sample and not unseen:
-        raise NewssumError("Every training example is also being tested: give --train other rows.")
-    if len(unseen) < len(sample):
-        log.warning(
-            "Left out %d training examples that are being tested.", len(sample) - len(unseen)
-        )
-    return unseen
+def _identity(run: Run, weights: Mapping[str, str]) -> dict[str, Any]:
+    # A model's card takes its scores by the digest of its weights.
+    digest = {"weights": weights[run.name]} if run.name in weights else {}
+    return {"fingerprint": run.fingerprint, "oracle": run.oracle, **digest}
 
 
-def _budget(
-    sentences: int | None,
-    tokens: int | None,
-    tokenizer: str | None,
-    preset: str,
-    training: Callable[[], list[Example]],
-    examples: Sequence[Example],
-) -> Budget:
-    if bool(tokens) != bool(tokenizer) or (tokens and sentences):
-        raise NewssumError("Give either --sentences, or --tokens together with --tokenizer.")
-    if size := tokens or sentences:
-        return Budget(size, tokenizer)
-    if preset == "paper" and is_multi_document(examples):
-        return Budget(_PAPER_SENTENCES)
-    # From the training summaries where there are any, so that --limit does not move it.
-    known = training() if examples[0].split != "train" else []
-    lengths = (len(split_sentences(e.summary, e.language)) for e in known or examples)
-    return Budget(max(1, round(fmean(lengths))))
+def _test_signature(examples: Sequence[Example], changed: int, gone: int, setup: Setup) -> str:
+    rows = [fingerprint(e.split, e.language, e.documents, e.summary) for e in examples]
+    budget = f"{setup.budget.size}{'tok' if setup.budget.tokenizer else 'sent'}"
+    return (
+        f"test:{fingerprint(rows)[:12]}|n:{len(examples)}|changed:{changed}|gone:{gone}"
+        f"|budget:{budget}|seed:{setup.seed}"
+    )
 
 
-def _notes(changed: int, gone: int, limit: int | None) -> list[str]:
-    notes = [f"{changed:,} test rows have other text than their release names."] * bool(changed)
-    notes += [f"{gone:,} test rows are left out, as a rebuild found no text for them."] * bool(gone)
-    return notes + [f"Only the first {limit} examples of each split and language."] * bool(limit)
+def _notes(runs: Sequence[Run], changed: int, gone: int, limit: int | None) -> list[str]:
+    notes = []
+    if changed:
+        notes.append(f"{changed:,} test rows have other text than their release names.")
+    if gone:
+        notes.append(f"{gone:,} test rows are left out, as a rebuild found no text for them.")
+    if limit:
+        notes.append(f"Only the first {limit} examples of each split and language.")
+    for each in runs:
+        if empty := sum(not text.strip() for text in each.predictions):
+            notes.append(
+                f"Empty predictions of {each.name}: {empty:,}. "
+                "They score 0, and have no abstractivity."
+            )
+    return notes

@@ -41,7 +41,7 @@ def benchmark(
     preset: options.Preset = "default",
     stem: Annotated[bool, Option("--stem", help="Stem words for ROUGE.")] = False,
     bertscore_model: Annotated[str | None, Option(help="[default: multilingual BERT]")] = None,
-    bertscore_layer: Annotated[int | None, Option(min=0, help="The layer to compare.")] = None,
+    bertscore_layer: Annotated[int | None, Option(min=1, help="The layer to compare.")] = None,
     selector: options.Selector = None,
     batch_size: options.DecodingBatch = None,
     beams: options.Beams = None,
@@ -101,7 +101,9 @@ def show_results(results: "Results", as_json: bool = False) -> None:
 def _named_files(values: list[str]) -> dict[str, Path]:
     files = {}
     for value in values:
-        name, _, path = ("", "", value) if Path(value).exists() else value.rpartition("=")
+        # At the first sign, as paths such as runs/lr=3e-5 have them too.
+        named = "=" in value and not Path(value).exists()
+        name, path = value.split("=", 1) if named else ("", value)
         name = name or Path(path).name.partition(".")[0]
         if name in files:
             raise NewssumError(f"Two prediction files are named {name}: give them as NAME=FILE.")

@@ -56,7 +56,7 @@ def score(
 ) -> None:
     """Score predictions with ROUGE, abstractivity and BERTScore, with 95% intervals."""
     from pipelines.benchmark import scoring
-    from pipelines.benchmark.metrics.inputs import from_lines, from_table
+    from pipelines.benchmark.inputs import from_lines, from_table
     from pipelines.benchmark.metrics.settings import MULTILINGUAL_BERT
 
     options.configured(context)

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from pipelines.benchmark.budget import given_budget
+from pipelines.config import as_names
 from pipelines.corpus.card import write_card
 from pipelines.corpus.folder import REPORT, STATISTICS, Dataset, open_dataset
 from pipelines.corpus.statistics import Sampling, compute_statistics, stored_statistics
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, file_digest, write_json, write_text
+from pipelines.files import PathLike, write_json, write_text
 from pipelines.models.registry import check_selector
-from pipelines.models.system import Budget
 from pipelines.report import dataset_tables
 from pipelines.report.dataset_examples import dropped_examples, rows_to_read
 from pipelines.report.page import render
@@ -29,8 +30,9 @@ def report(
 
     `selector` names extractive systems, with commas; `sample` is in rows per language.
     """
-    sampling = Sampling(sample, seed, _selectors(selector), _budget(sentences, tokens, tokenizer))
-    if (sentences or tokens) and not sampling.selectors:
+    budget = given_budget(sentences, tokens, tokenizer)
+    sampling = Sampling(sample, seed, _selectors(selector), budget or Sampling.budget)
+    if budget and not sampling.selectors:
         raise NewssumError("--sentences and --tokens are a selector's budget: give --selector.")
     if sample is not None and sample < 1:
         raise NewssumError(f"--sample must be 1 or more, not {sample}.")
@@ -40,12 +42,7 @@ def report(
             f"{dataset.folder} is a release without the publishers' text, so it cannot be "
             f"measured: read its {REPORT}, or run `newssum rebuild` on it first."
         )
-    for file in dataset.ledger["files"]:
-        if file_digest(dataset.folder / file["path"]) != file["sha256"]:
-            raise NewssumError(
-                f"{dataset.folder / file['path']} is not the file that the ledger describes: "
-                "restore it, or build the dataset again."
-            )
+    dataset.verify()
     return _measure(dataset, sampling, jobs, dataset)
 
 
@@ -98,15 +95,7 @@ def _write_page(dataset: Dataset, statistics: dict[str, Any]) -> None:
 
 
 def _selectors(selector: str | None) -> tuple[str, ...]:
-    names = dict.fromkeys(name.strip() for name in (selector or "none").split(","))
+    names = as_names(selector)
     for name in names:
         check_selector(name)
     return tuple(name for name in names if name != "none")
-
-
-def _budget(sentences: int | None, tokens: int | None, tokenizer: str | None) -> Budget:
-    if (tokens is None) != (tokenizer is None) or None not in (sentences, tokens):
-        raise NewssumError("Give either --sentences, or both --tokens and --tokenizer.")
-    if tokens is not None:
-        return Budget(tokens, tokenizer)
-    return Sampling.budget if sentences is None else Budget(sentences)

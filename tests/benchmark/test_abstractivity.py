@@ -2,10 +2,11 @@ import random
 import re
 from itertools import combinations
 
+import numpy as np
 import pytest
 
 from pipelines.benchmark import score
-from pipelines.benchmark.metrics import copied_spans
+from pipelines.benchmark.metrics import Scoring, copied_spans, score_family
 from tests.real import REAL
 
 
@@ -93,3 +94,11 @@ def test_spans_point_into_the_prediction_as_it_was_written():
     spans = copied_spans(prediction, ["Izmir i l'àvia de", "la col·lecció", "在北京"])
     copied = ["İZMİR", "L’a\u0300via de", "la COL·LEC\xadCIÓ", "北京"]
     assert [prediction[start:end] for start, end in spans] == copied
+
+
+def test_systems_scored_together_get_what_each_gets_alone():
+    texts = ["a b c d x", "d e f g a b", ""]
+    rest = ([["x"]], [["a b c d e f g"]], [""], Scoring())
+    together = score_family("abstractivity", [[text] for text in texts], *rest)
+    for text, found in zip(texts, together, strict=True):
+        np.testing.assert_equal([found], score_family("abstractivity", [[text]], *rest))

@@ -1,5 +1,6 @@
 import csv
 import json
+import tracemalloc
 from pathlib import Path
 
 import datasets
@@ -7,7 +8,7 @@ import pandas
 import pytest
 
 import pipelines.benchmark as benchmark
-from pipelines.benchmark import measuring
+from pipelines.benchmark import measuring, stored
 from pipelines.errors import NewssumError
 from pipelines.text.sentences import sentences
 from tests.browser import MARKUP, assert_markup_stays_text
@@ -216,6 +217,73 @@ def test_predictions_for_another_test_set_do_not_linger():
     run("lead,centroid")
     run("lead")
     assert Path("out/predictions/centroid.jsonl").exists()
-    run("lead,centroid")
     run("lead", limit=2)
     assert [path.name for path in Path("out/predictions").iterdir()] == ["lead.jsonl"]
+
+
+def test_the_users_own_file_among_the_predictions_is_never_lost():
+    Path("out/predictions").mkdir(parents=True)
+    mine = own("out/predictions/centroid", [row["summary"] for row in rows()])
+    content = mine.read_bytes()
+    run(predictions={"centroid": mine})
+    run("lead", limit=2)
+    with pytest.raises(NewssumError, match="centroid would overwrite it"):
+        run("centroid", predictions={"earlier": mine})
+    assert mine.read_bytes() == content
+
+
+def test_predictions_can_be_scored_again_when_each_split_numbers_its_own_rows():
+    test = [r | {"id": n % 6, "split": f"test{n // 6}"} for n, r in enumerate(rows())]
+    run("lead", test)
+    given = json_lines(Path("out/predictions/lead.jsonl").read_text())
+    results = run(test=test, predictions={"mine": write_lines("mine.jsonl", given)})
+    assert cell(results, "mine", "rouge2", "test1")["value"] == 100
+    with pytest.raises(NewssumError, match="the test set repeats its ids"):
+        run(test=test, predictions={"mine": write_lines("mine.jsonl", given[::-1])})
+
+
+def test_a_file_may_have_an_equals_sign_in_its_path_and_an_empty_prediction():
+    write_lines("test.jsonl", rows())
+    own("lr=3e-5", ["", *(row["summary"] for row in rows()[1:])])
+    options = ["--predictions", "mine=lr=3e-5.jsonl", "--out", "out", "--json"]
+    results = json.loads(newssum("benchmark", "test.jsonl", *options).stdout)
+    assert list(results["systems"]) == ["mine"]
+    assert results["rows"][0]["value"] == pytest.approx(100 * 11 / 12)
+    assert results["notes"][0].startswith("Empty predictions of mine: 1.")
+
+
+def test_the_papers_budget_does_not_depend_on_the_limit():
+    test = [{"documents": [r["article"]], "summary": r["summary"]} for r in rows(3)]
+    test[2]["documents"].append(prose(99))
+    assert "budget:11sent" in run("lead", test, preset="paper", limit=1).signature
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"limit": 0}, "--limit must be 1 or more"),
+        ({"sentences": 0}, "budget must be 1 or more"),
+        ({"metrics": "bertscore", "bertscore_model": "other"}, "--bertscore-layer"),
+    ],
+)
+def test_bad_options_are_refused_before_any_system_runs(options, cause):
+    with pytest.raises(NewssumError, match=cause):
+        run("lead", **options)
+    assert not Path("out").exists()
+
+
+def test_documents_are_not_held_in_memory(monkeypatch):
+    monkeypatch.setattr(stored, "_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(measuring, "_EXAMPLES_AT_ONCE", 10)
+    test = [
+        {"article": f"Day {n}.\n{'x' * 50_000}", "summary": f"Day {n}.", "language": "en"}
+        for n in range(1000)
+    ]
+    run("lead", test[:2])  # imports are not to count
+    write_lines("test.jsonl", test)
+    tracemalloc.start()
+    results = benchmark.run("test.jsonl", "lead", out="out", metrics="rouge", jobs=1)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert cell(results, "lead", "rouge2")["value"] == 100
+    assert peak < Path("test.jsonl").stat().st_size / 2

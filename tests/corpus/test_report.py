@@ -194,5 +194,5 @@ def test_bad_requests(tiny, tmp_path):
             report(tiny[0], **options)
     folder = shutil.copytree(tiny[0], tmp_path / "copy")
     shutil.copy(folder / "en/train-00000.parquet", folder / "en/test-00000.parquet")
-    with pytest.raises(NewssumError, match="not the file that the ledger describes"):
+    with pytest.raises(NewssumError, match="not the file that its build wrote"):
         report(folder)

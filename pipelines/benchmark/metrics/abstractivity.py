@@ -21,9 +21,10 @@ def score(
     table = np.full((len(systems), len(documents), len(NAMES["abstractivity"])), np.nan)
     with progress("abstractivity", len(documents), "examples") as advance:
         for number, texts in enumerate(documents):
-            source = Source(texts)
-            for system, rows in zip(systems, table, strict=True):
-                if summary := tokens(system[number]):
+            summaries = [tokens(system[number]) for system in systems]
+            source = Source(texts, summaries)
+            for summary, rows in zip(summaries, table, strict=True):
+                if summary:
                     rows[number] = _measures(summary, source)
             advance()
     return table
@@ -54,4 +55,4 @@ def _reordered(fragments: list[Fragment]) -> int:
 
 def _novel(summary: list[str], source: Source, n: int) -> float:
     ngrams = set(zip(*(summary[skip:] for skip in range(n)), strict=False))
-    return 100 * (1 - sum(map(source.holds, ngrams)) / len(ngrams)) if ngrams else math.nan
+    return 100 * (1 - source.count_held(ngrams, n) / len(ngrams)) if ngrams else math.nan

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, compress, count, pairwise
 from typing import NamedTuple
 
 from pipelines.benchmark.metrics.fragment_tokens import token_spans, tokens
@@ -17,21 +17,29 @@ class Fragment(NamedTuple):
 
 
 class Source:
-    """An example's documents, indexed once for every system."""
+    """An example's documents, indexed once for the tokens of all its `summaries`."""
 
-    def __init__(self, documents: Sequence[str]) -> None:
-        self.tokens = [token for text in documents for token in (*tokens(text), _BOUNDARY)]
+    def __init__(self, documents: Sequence[str], summaries: Sequence[Sequence[str]]) -> None:
+        self.tokens: list[str] = []
+        for text in documents:
+            self.tokens += [*tokens(text), _BOUNDARY]
         self.size = len(self.tokens) - len(documents)
         self._first = dict(zip(self.tokens[::-1], range(len(self.tokens))[::-1], strict=True))
+        # Most pairs are in no summary, and indexing them would be most of the work.
+        wanted = set(chain.from_iterable(map(pairwise, summaries)))
+        self._shared = list(compress(count(), map(wanted.__contains__, pairwise(self.tokens))))
         self._places: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for place, pair in enumerate(pairwise(self.tokens)):
-            self._places[pair].append(place)
+        for place in self._shared:
+            self._places[self.tokens[place], self.tokens[place + 1]].append(place)
+        self._ngrams: dict[int, set[tuple[str, ...]]] = {}
 
-    def holds(self, ngram: tuple[str, ...]) -> bool:
-        if len(ngram) == 1:
-            return ngram[0] in self._first
-        wanted, places = list(ngram), self._places.get(ngram[:2], ())
-        return any(self.tokens[place : place + len(ngram)] == wanted for place in places)
+    def count_held(self, ngrams: set[tuple[str, ...]], n: int) -> int:
+        """How many of a summary's n-grams the documents have."""
+        if n == 1:
+            return sum(token in self._first for (token,) in ngrams)
+        if n not in self._ngrams:
+            self._ngrams[n] = {tuple(self.tokens[place : place + n]) for place in self._shared}
+        return len(ngrams & self._ngrams[n])
 
     def fragments(self, summary: Sequence[str]) -> list[Fragment]:
         found = []
@@ -59,14 +67,10 @@ class Source:
         return best
 
 
-def copied_spans(
-    prediction: str, documents: Sequence[str], shortest: int = 1
-) -> list[tuple[int, int]]:
-    """The character spans of the prediction's copied fragments of `shortest` tokens or more."""
-    spans = token_spans(prediction)
-    source = Source([documents] if isinstance(documents, str) else documents)
+def copied_spans(prediction: str, documents: Sequence[str]) -> list[tuple[int, int]]:
+    """The character spans of the prediction's copied fragments."""
+    spans, summary = token_spans(prediction), tokens(prediction)
     return [
         (spans[start][0], spans[start + length - 1][1])
-        for _, start, length in source.fragments(tokens(prediction))
-        if length >= shortest
+        for _, start, length in Source(documents, [summary]).fragments(summary)
     ]

@@ -51,7 +51,7 @@ def from_table(path: Path, choices: Mapping[str, str | None]) -> Inputs:
 
 def from_lines(predictions: Path, references: Sequence[Path], documents: Sequence[Path]) -> Inputs:
     """Each further file adds a reference, or a document, to every example."""
-    lines = {path: lines_of(path) for path in [predictions, *references, *documents]}
+    lines = {path: read_lines(path) for path in [predictions, *references, *documents]}
     size = len(lines[predictions])
     for path, found in lines.items():
         if len(found) != size:
@@ -67,7 +67,7 @@ def from_lines(predictions: Path, references: Sequence[Path], documents: Sequenc
     return Inputs(lines[predictions], by_example(references), sources, [""] * size)
 
 
-def lines_of(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     with open_text(path) as file:
         text = file.read()
     try:
