@@ -1,21 +1,19 @@
 """Makes a `System` of a function that fills a selection."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 
 from pipelines.corpus.example import Example
 from pipelines.corpus.fingerprint import code_fingerprint, fingerprint
-from pipelines.corpus.pool import job_count, process_pool
+from pipelines.corpus.pool import job_count
 from pipelines.models.extractive.selection import Selection
 from pipelines.models.extractive.story import Story
 from pipelines.models.loading import weights_fingerprint
 from pipelines.models.system import Budget, Setup
+from pipelines.models.workers import batched, mapped
 
-# In characters. Starting workers takes about as long as summarising the first amount.
+# In characters. Starting workers takes about as long as summarising this much.
 _WORTH_WORKERS = 4_000_000
-_CHUNK = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -31,14 +29,8 @@ class Extractive:
         if self.jobs == 1 or len(examples) < 2 or sum(map(_size, examples)) < _WORTH_WORKERS:
             yield from map(self._summary, examples)
             return
-        waiting: deque[Future[list[str]]] = deque()
-        with process_pool(self.jobs) as pool:
-            for chunk in _chunks(examples):
-                waiting.append(pool.submit(self._summaries, chunk))
-                if len(waiting) > 2 * self.jobs:
-                    yield from waiting.popleft().result()
-            for future in waiting:
-                yield from future.result()
+        for summaries in mapped(self._summaries, batched(examples, _size), self.jobs):
+            yield from summaries
 
     def _summaries(self, examples: list[Example]) -> list[str]:
         return [self._summary(example) for example in examples]
@@ -69,15 +61,3 @@ def extractive(
 
 def _size(example: Example) -> int:
     return sum(map(len, example.documents))
-
-
-def _chunks(examples: Sequence[Example]) -> Iterator[list[Example]]:
-    chunk, size = [], 0
-    for example in examples:
-        chunk.append(example)
-        size += _size(example)
-        if size >= _CHUNK:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk

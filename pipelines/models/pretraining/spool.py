@@ -1,9 +1,7 @@
 """Documents cut into sentences, kept on disk so that the slow reading happens only once."""
 
 import heapq
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future
 from itertools import chain, islice
 from pathlib import Path
 
@@ -11,12 +9,11 @@ import pyarrow as pa
 import xxhash
 
 from pipelines.console import progress
-from pipelines.corpus.pool import process_pool
 from pipelines.errors import NewssumError
 from pipelines.models.pretraining.documents import Document, sentences_of
+from pipelines.models.workers import batched, mapped
 
 _SCHEMA = pa.schema([("key", pa.uint64()), ("sentences", pa.list_(pa.string()))])
-_BATCH_CHARACTERS = 1_000_000
 _BATCHES_WITHOUT_WORKERS = 4
 _HELD_OUT_SHARE = 0.02
 _MOST_HELD_OUT = 500
@@ -35,7 +32,7 @@ def write_spool(documents: Iterable[Document], path: Path, jobs: int) -> int:
         pa.ipc.new_stream(str(path), _SCHEMA, options=options) as file,
         progress("read", None, "documents") as advance,
     ):
-        for batch in _split_all(_batched(documents), jobs):
+        for batch in _split_all(documents, jobs):
             file.write_batch(batch)
             rows = zip(batch["key"].to_pylist(), batch["sentences"].value_lengths(), strict=True)
             keys = [key for key, sentences in rows if sentences.as_py() > 1]
@@ -58,35 +55,12 @@ def read_spool(path: Path) -> Iterator[list[tuple[int, list[str]]]]:
             yield list(zip(batch["key"].to_pylist(), batch["sentences"].to_pylist(), strict=True))
 
 
-def _batched(documents: Iterable[Document]) -> Iterator[list[Document]]:
-    batch: list[Document] = []
-    size = 0
-    for document in documents:
-        batch.append(document)
-        size += len(document.text) + 1
-        if size >= _BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    yield batch
-
-
-def _split_all(batches: Iterator[list[Document]], jobs: int) -> Iterator[pa.RecordBatch]:
-    """In order, with few batches in flight. A small corpus starts no worker."""
+def _split_all(documents: Iterable[Document], jobs: int) -> Iterator[pa.RecordBatch]:
+    """A small corpus starts no worker."""
+    batches = batched(documents, lambda document: len(document.text))
     yield from map(_split, batches if jobs == 1 else islice(batches, _BATCHES_WITHOUT_WORKERS))
-    if (following := next(batches, None)) is None:
-        return
-    waiting: deque[Future[pa.RecordBatch]] = deque()
-    try:
-        with process_pool(jobs) as pool:
-            for batch in chain([following], batches):
-                waiting.append(pool.submit(_split, batch))
-                if len(waiting) > 2 * jobs:
-                    yield waiting.popleft().result()
-            yield from (future.result() for future in waiting)
-    except BrokenExecutor:
-        raise NewssumError(
-            "A worker died while reading, perhaps for lack of memory: run again with fewer --jobs."
-        ) from None
+    if following := next(batches, None):
+        yield from mapped(_split, chain([following], batches), jobs)
 
 
 def _split(documents: list[Document]) -> pa.RecordBatch:
