@@ -10,10 +10,10 @@ from dacsa.keys import Pairs
 from dacsa.schema import SPLITS
 from pipelines.corpus.duplicates import connected_groups, near_copies
 
-# The Jaccard similarity of two equally long texts that share half of their four-word runs. A short
-# article with another last paragraph has 0.5, and the estimate errs by about 0.05.
-_COPY = 1 / 3
-# Three quarters of the first hundred words in common.
+# The share of four-word runs in common. A short article with another last paragraph has 0.5, and a
+# follow-up story that reuses its background paragraphs has up to 0.38.
+_COPY = 0.4
+# The same share in the first hundred words, of which a new byline leaves 0.85.
 _SAME_OPENING = 0.6
 # An opening that more articles of one source have is that source's boilerplate.
 _MOST_OF_A_SOURCE = 2

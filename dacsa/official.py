@@ -9,6 +9,7 @@ import pyarrow as pa
 from dacsa.schema import PAIR, PAIRS_PER_SHARD, ROW, SPLITS
 from dacsa.tables import place_of
 from pipelines.console import log
+from pipelines.corpus.folder import LEDGER
 from pipelines.corpus.hub import download_dataset, is_hub_name
 from pipelines.corpus.shards import Shard, tables_of
 from pipelines.corpus.stages import Runner
@@ -32,7 +33,7 @@ def is_release(input: str | Path) -> bool:
     if path.is_dir():
         # Someone's own es/train.csv is no release, and must not skip the filters.
         splits = {split for _, split in _files(path)}
-        return bool(splits) and ((path / "ledger.json").exists() or not splits <= set(SPLITS[:2]))
+        return bool(splits) and ((path / LEDGER).exists() or not splits <= set(SPLITS[:2]))
     return is_hub_name(path)
 
 

@@ -24,7 +24,15 @@ _CITATION = """@article{ahuir2021nasca,
   journal = {Applied Sciences},
   year = {2021}
 }"""
-DACSA = Corpus("DACSA", "pair", ROW, SPLITS, _TEXTS, (_CITATION,))
+DACSA = Corpus(
+    "DACSA",
+    "pair",
+    ROW,
+    SPLITS,
+    _TEXTS,
+    (_CITATION,),
+    split_settings=("seed", "hold_out", "per_source"),
+)
 
 
 def write_pairs(shards: Sequence[Shard], pairs: Pairs, writer: DatasetWriter) -> None:

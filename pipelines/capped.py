@@ -4,6 +4,8 @@ import io
 from pathlib import Path
 from typing import IO, Any
 
+from xopen import xopen
+
 from pipelines.errors import NewssumError
 
 # Real text shrinks less than tenfold, and a bomb a thousandfold or more.
@@ -38,6 +40,11 @@ class Capped(io.RawIOBase):
     def close(self) -> None:
         super().close()
         self._stream.close()
+
+
+def open_unpacked(path: Path) -> io.BufferedReader:
+    """The content of a plain, gzip, bzip2, xz or Zstandard file."""
+    return unpacked(xopen(path, "rb", threads=0), path)
 
 
 def unpacked(stream: IO[bytes] | io.BufferedIOBase, path: Path) -> io.BufferedReader:

@@ -1,15 +1,15 @@
 """Read the JSON in which WikinewsSum was released."""
 
+import io
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import pyarrow as pa
-from xopen import xopen
 
+from pipelines.capped import open_unpacked
 from pipelines.corpus.duplicates import signature
 from pipelines.corpus.shards import Row, tables_of
 from pipelines.errors import NewssumError
@@ -19,7 +19,7 @@ from pipelines.text.language import detect_language
 from pipelines.text.words import words
 from pipelines.web.wayback import parse_playback
 from wikinewssum.editions import LANGUAGES
-from wikinewssum.schema import SPLITS, STORY, story_id
+from wikinewssum.schema import SPLITS, STORY, story_id, story_url
 
 _STORIES_PER_SHARD = 500
 
@@ -32,7 +32,7 @@ def _stories(path: Path) -> Iterator[Row]:
     named = set(re.split(r"[^a-z]+", path.name.lower())).intersection(SPLITS)
     split = named.pop() if len(named) == 1 else None
     try:
-        with xopen(path, "rt", encoding="utf-8-sig", threads=0) as file:
+        with io.TextIOWrapper(open_unpacked(path), "utf-8-sig") as file:
             for line, value in json_rows(file):
                 if fault := _fault(value):
                     raise NewssumError(
@@ -40,7 +40,7 @@ def _stories(path: Path) -> Iterator[Row]:
                         "WikinewsSum JSON: language, title, news and sources with url and text."
                     )
                 yield _story(value) | {"split": split}
-    except (ValueError, EOFError) as error:
+    except (ValueError, EOFError, OSError) as error:
         raise NewssumError(f"{path} cannot be read as UTF-8 JSON: {error}") from None
 
 
@@ -74,7 +74,7 @@ def _story(value: Row) -> Row:
         "title": title,
         "news": value["news"],
         "categories": value.get("categories") or [],
-        "url": f"https://{language}.wikinews.org/wiki/{quote(title.replace(' ', '_'))}",
+        "url": story_url(language, title),
         # The licence goes by a story's date, which the release does not give.
         "license": "unknown",
         "citations": [{"url": source["url"]} for source in value["sources"]],

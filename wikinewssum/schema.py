@@ -1,5 +1,7 @@
 """The columns of a story, from the dump to the dataset."""
 
+from urllib.parse import quote
+
 import pyarrow as pa
 
 from pipelines.corpus.duplicates import SIGNATURE
@@ -46,3 +48,9 @@ def story_id(language: str, title: str) -> str:
     """From the title, which a dump, a link between editions and the released set all give."""
     name = " ".join(title.replace("_", " ").split())
     return f"{language}-{text_digest(name[:1].upper() + name[1:])[:16]}"
+
+
+def story_url(language: str, title: str) -> str:
+    """Escaped as MediaWiki does in its own links."""
+    path = quote(title.replace(" ", "_"), safe=";@$!*(),/~:")
+    return f"https://{language}.wikinews.org/wiki/{path}"

@@ -13,7 +13,7 @@ from pipelines.cli.show import show_json, show_table
 from pipelines.console import log
 
 if TYPE_CHECKING:
-    from pipelines.release.publishing import Plan
+    from pipelines.release.sending import Plan
 
 
 def publish(

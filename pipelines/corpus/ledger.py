@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-REJECTED = pa.schema(
+REJECTED_ROW = pa.schema(
     [(name, pa.string()) for name in ("kind", "title", "url", "stage", "reason", "place")]
 )
 _ROWS_PER_GROUP = 20_000
@@ -25,7 +25,7 @@ class Ledger:
     """Counts items of each kind through its stages, and writes a row for every one dropped."""
 
     def __init__(self, rejected: Path) -> None:
-        self._writer = pq.ParquetWriter(rejected, REJECTED, compression="zstd")
+        self._writer = pq.ParquetWriter(rejected, REJECTED_ROW, compression="zstd")
         self._rows: list[tuple[str, ...]] = []
         self._entered: Counter[str] = Counter()
         self._kept: Counter[str] = Counter()
@@ -72,4 +72,4 @@ class Ledger:
     def _flush(self) -> None:
         rows, self._rows = self._rows, []
         if rows:
-            self._writer.write_table(pa.table(list(zip(*rows, strict=True)), schema=REJECTED))
+            self._writer.write_table(pa.table(list(zip(*rows, strict=True)), schema=REJECTED_ROW))

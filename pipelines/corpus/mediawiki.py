@@ -1,10 +1,8 @@
 """Stream the pages of a MediaWiki XML dump (.xml, .bz2 or .gz) in constant memory."""
 
-import bz2
-import gzip
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +10,13 @@ from typing import Any, TypeAlias
 
 from lxml import etree
 
-from pipelines.capped import Capped, unpacked
+from pipelines.capped import Capped, open_unpacked
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
 
 # MediaWiki stores no text over 2 MiB, and escaping can make that six times as long.
 MAX_PAGE = 16 << 20
 _Stream: TypeAlias = "io.BufferedReader[Capped]"
-_OPENERS: dict[str, Callable[..., Any]] = {".bz2": bz2.open, ".gz": gzip.open}
 # A byte-order mark, a declaration and comments may come first, but no document type.
 _ROOT = re.compile(rb"(?:\xef\xbb\xbf|\s|<\?[^>]*>|<!--[^>]*-->)*<mediawiki[\s>]")
 _DATABASE = re.compile(r"([a-z]{2,3}(?:_[a-z]+)*|simple)wik[a-z]+")
@@ -121,12 +118,12 @@ def _read_start(file: _Stream, path: Path) -> tuple[Any, Any]:
 def _opened(path: Path) -> Iterator[_Stream]:
     """Open the dump, and turn whatever goes wrong while it is read into one line."""
     try:
-        file = _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+        file = open_unpacked(path)
     except OSError as error:
         raise NewssumError(f"cannot read {path} ({error.strerror}); {_GET_A_DUMP}") from error
     refusal = f"{path} has a page of over {MAX_PAGE >> 20} MiB, which no wiki has; {_GET_A_DUMP}"
     try:
-        with io.BufferedReader(Capped(unpacked(file, path), MAX_PAGE, refusal)) as capped:
+        with io.BufferedReader(Capped(file, MAX_PAGE, refusal)) as capped:
             yield capped
     except EOFError as error:
         cause = "is truncated" if path.stat().st_size else "is empty"

@@ -9,10 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pipelines.corpus.fingerprint import fingerprint, input_fingerprint
-from pipelines.corpus.folder import (
-    FIXED_FILES,
-    Dataset,
-)
+from pipelines.corpus.folder import FIXED_FILES, Dataset
 from pipelines.files import write_text
 
 # The page store's files, but for its lock.

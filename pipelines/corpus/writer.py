@@ -1,14 +1,13 @@
-"""Write a dataset folder: the splits' Parquet files, the ledger and the card."""
+"""Write a dataset folder: its rows, its ledger and its description, over an earlier one."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.console import log
@@ -23,14 +22,10 @@ from pipelines.corpus.folder import (
 )
 from pipelines.corpus.ledger import Ledger
 from pipelines.corpus.receipt import Receipt
+from pipelines.corpus.split_files import SplitFiles
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, file_digest, write_json
+from pipelines.files import PathLike, write_json
 from pipelines.report.dataset import write_description
-
-# Small row groups keep the Hub's viewer working and memory flat with a hundred open splits.
-_GROUP_BYTES = 4 << 20
-_FILE_BYTES = 500 << 20
-_SPLIT_SETTINGS = ("seed", "hold_out", "per_source")
 
 
 @dataclass(frozen=True)
@@ -39,6 +34,7 @@ class Corpus:
 
     `texts` says where publishers' text lies: `within` a list column or in the row itself, which
     `columns` hold which field of an extracted page, and which columns hold their `hashes`.
+    `split_settings` are those of a build's settings that decide where a new row goes.
     """
 
     name: str
@@ -48,26 +44,7 @@ class Corpus:
     texts: dict[str, Any]
     citation: tuple[str, ...]
     pooled_config: bool = False
-
-
-@dataclass
-class _SplitFile:
-    language: str
-    split: str
-    path: str
-    writer: pq.ParquetWriter
-    waiting: list[pa.Table] = field(default_factory=list)
-    rows: int = 0
-    size: int = 0
-
-    def flush(self) -> None:
-        tables, self.waiting = self.waiting, []
-        if tables:
-            self.writer.write_table(pa.concat_tables(tables).combine_chunks())
-
-    def close(self) -> None:
-        self.flush()
-        self.writer.close()
+    split_settings: tuple[str, ...] = ("seed",)
 
 
 class _Unchanged(Exception):
@@ -96,9 +73,7 @@ class DatasetWriter:
         self.unchanged = False
         self._earlier = earlier
         self._corpus = corpus
-        self._folder = folder
-        self._stack = stack
-        self._files: dict[tuple[str, str], list[_SplitFile]] = {}
+        self._files = stack.enter_context(closing(SplitFiles(folder, corpus.schema)))
 
     def is_up_to_date(self, receipt: Receipt | None) -> bool:
         """If the folder already holds this very build, it stays, and nothing need be added."""
@@ -130,40 +105,10 @@ class DatasetWriter:
     def add(self, table: pa.Table, splits: Sequence[str]) -> None:
         self.ledger.keep(self._corpus.kind, table.num_rows)
         self.known_splits.update(zip(table["id"].to_pylist(), splits, strict=True))
-        table = table.select(self._corpus.schema.names).cast(self._corpus.schema)
-        split_column = pa.array(splits, pa.string())
-        for language, split in set(zip(table["language"].to_pylist(), splits, strict=True)):
-            chosen = pc.and_(pc.equal(table["language"], language), pc.equal(split_column, split))
-            part = table.filter(chosen)
-            file = self._file(language, split)
-            file.waiting.append(part)
-            file.rows += part.num_rows
-            file.size += part.nbytes
-            if sum(waiting.nbytes for waiting in file.waiting) >= _GROUP_BYTES:
-                file.flush()
-
-    def _file(self, language: str, split: str) -> _SplitFile:
-        # A file is opened by its first row: an empty one would break its whole config.
-        files = self._files.setdefault((language, split), [])
-        if not files or files[-1].size >= _FILE_BYTES:
-            path = f"{language}/{split}-{len(files):05d}.parquet"
-            (self._folder / language).mkdir(exist_ok=True)
-            writer = pq.ParquetWriter(
-                self._folder / path, self._corpus.schema, compression="zstd", write_page_index=True
-            )
-            files.append(_SplitFile(language, split, path, writer))
-            self._stack.callback(files[-1].close)
-        return files[-1]
+        self._files.add(table, splits)
 
     def describe(self) -> dict[str, Any]:
         """The content of ledger.json, once the files are closed."""
-        order = sorted(self._files, key=lambda key: (key[0], self._corpus.splits.index(key[1])))
-        files = [
-            {"path": file.path, "language": file.language, "split": file.split, "rows": file.rows}
-            | {"sha256": file_digest(self._folder / file.path)}
-            for key in order
-            for file in self._files[key]
-        ]
         return {
             "format": DATASET_FORMAT,
             "corpus": self._corpus.name,
@@ -176,7 +121,7 @@ class DatasetWriter:
             "pages_by_year": dict(sorted(self._pages_by_year.items())),
             "stages": self.ledger.balance(),
             **self.notes,
-            "files": files,
+            "files": self._files.listed(self._corpus.splits),
         }
 
 
@@ -202,7 +147,7 @@ def write_dataset(
             yield writer
             if writer.unchanged:
                 raise _Unchanged
-            _note_inherited_split(writer)
+            _note_inherited_split(writer, corpus)
             # At once: from here on, another run may be adding to the work folder.
             stored = writer.receipt.stored() if writer.receipt else ""
         description = writer.describe()
@@ -220,11 +165,11 @@ def write_dataset(
             writer.receipt.save(written, stored)
 
 
-def _note_inherited_split(writer: DatasetWriter) -> None:
+def _note_inherited_split(writer: DatasetWriter, corpus: Corpus) -> None:
     """Known rows do not follow a new seed, and the card must not say that they did."""
 
     def splitting(settings: dict[str, Any]) -> dict[str, Any]:
-        return {name: settings[name] for name in _SPLIT_SETTINGS if name in settings}
+        return {name: settings[name] for name in corpus.split_settings if name in settings}
 
     settings = writer.notes.get("settings", {})
     for donor in writer.split_donors[-1:]:

@@ -10,12 +10,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.corpus.folder import KNOWN_SPLITS, LEDGER, REJECTED, STATISTICS, Dataset
-from pipelines.corpus.ledger import REJECTED as REJECTED_SCHEMA
+from pipelines.corpus.ledger import REJECTED_ROW
 from pipelines.corpus.shards import Row
 from pipelines.errors import NewssumError
 from pipelines.files import read_json, write_json
 from pipelines.release.rewriting import pages_of, rewrite_files, row_groups
 from pipelines.report.dataset import write_release_description
+
+_RISKS = {
+    "live": "were fetched live and have no pinned capture, so a rebuild may find them changed. "
+    "Build with --prefer archive to pin them.",
+    "given": "came as text, not through newssum's extractor, so a rebuild will find most changed.",
+    "no_address": "have no address, so a rebuild cannot find them.",
+}
 
 
 def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | None) -> list[str]:
@@ -52,14 +59,6 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
     ]
 
 
-_RISKS = {
-    "live": "were fetched live and have no pinned capture, so a rebuild may find them changed. "
-    "Build with --prefer archive to pin them.",
-    "given": "came as text, not through newssum's extractor, so a rebuild will find most changed.",
-    "no_address": "have no address, so a rebuild cannot find them.",
-}
-
-
 def _kind(page: Row, dataset: Dataset) -> str:
     if not page["url"]:
         return "no_address"
@@ -70,7 +69,7 @@ def _kind(page: Row, dataset: Dataset) -> str:
 
 def _copy_rejected(source: Path, target: Path) -> None:
     """A pair's title is its publisher's headline; the other titles are Wikinews's."""
-    with pq.ParquetWriter(target, REJECTED_SCHEMA, compression="zstd") as writer:
+    with pq.ParquetWriter(target, REJECTED_ROW, compression="zstd") as writer:
         for table in row_groups(source):
             titles = pc.if_else(pc.equal(table["kind"], "pair"), pa.scalar(""), table["title"])
             writer.write_table(table.set_column(table.column_names.index("title"), "title", titles))

@@ -3,54 +3,21 @@
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-import yaml
-
-from pipelines.corpus.folder import CARD, LEDGER
+from pipelines.corpus.folder import LEDGER
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, check_format, read_json, write_json, write_text
-from pipelines.models.checkpoint import RECIPE, Recipe, read_recipe
-from pipelines.models.loading import weights_fingerprint
-from pipelines.report.page import render
+from pipelines.files import PathLike, read_json, write_json
+from pipelines.models.checkpoint import RECIPE, read_recipe
+from pipelines.release.model_card import Model, read_results, scores_of, write_model_card
+from pipelines.release.secrets import VOCABULARIES, scrubbed
 
-VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "merges.txt", "added_tokens.json")
 _RECORD, _RESUME = "training.json", "resume"
 # A release holds what is named here and nothing else.
 _SETTINGS = ("config.json", "generation_config.json", "tokenizer_config.json", RECIPE, _RECORD)
 _TOKENISER = (*VOCABULARIES, "spiece.model", "sentencepiece.bpe.model", "tokenizer.model")
 _EXTRAS = ("special_tokens_map.json", "chat_template.jinja", "LICENSE", "NOTICE")
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-_PRIVATE_KEY = re.compile(r"_?name_or_path|.*_file|.*_dir|token|(hf|use_auth)_token|contact")
-_VERBATIM_KEY = re.compile(r"\w+_tokens?|added_tokens_decoder|chat_template|prompt|prefix")
-_FOLDERS = re.compile(r"(?:^|(?<=[:=]))(?:~|\.\.?|[A-Za-z]:)?[/\\](?!/)(?:.*[/\\])?(?=.)")
-_HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
-_HEADLINE = ("rouge1", "rouge2", "rougeL", "rougeLsum", "bertscore", "abstractivity")
-
-
-@dataclass(frozen=True)
-class _Scores:
-    dataset: str
-    signature: str
-    oracle: bool
-    rows: list[dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class _Model:
-    """`place` is its folder in the release, and empty for the top."""
-
-    place: str
-    recipe: Recipe
-    record: dict[str, Any]
-    scores: list[_Scores]
-
-    @property
-    def settings(self) -> list[tuple[str, Any]]:
-        record = {k: v for k, v in self.record.items() if k not in ("format", "losses")}
-        return list(_flat(record | asdict(self.recipe)))
 
 
 def write_model_release(
@@ -58,25 +25,23 @@ def write_model_release(
 ) -> list[str]:
     """Fills the empty `folder`, and returns messages for the user."""
     messages: list[str] = []
-    benchmark = _read_results(Path(results)) if results else None
+    benchmark = read_results(Path(results)) if results else None
     models = []
     for checkpoint in _checkpoints(source, allow_incomplete, messages):
         place = "" if checkpoint == source else checkpoint.name
         copy = folder / place
         messages += _copy(checkpoint, copy)
         record = read_json(copy / _RECORD) if (copy / _RECORD).exists() else {}
-        scores = _scores(benchmark, checkpoint) if benchmark else []
+        scores = scores_of(benchmark, checkpoint) if benchmark else []
         if benchmark and not scores:
             messages.append(f"{results} has no scores for the model in {checkpoint}.")
-        models.append(_Model(place, read_recipe(copy), record, scores))
+        models.append(Model(place, read_recipe(copy), record, scores))
     if benchmark and not any(model.scores for model in models):
         raise NewssumError(
             f"{results} has no scores for these very weights: run `newssum benchmark` with "
             "--systems model:FOLDER again, or leave --results out."
         )
-    name = repo or source.resolve().name
-    metadata = yaml.safe_dump(_metadata(models, name), allow_unicode=True, sort_keys=False)
-    write_text(folder / CARD, render("model_card.md", metadata=metadata, name=name, models=models))
+    write_model_card(folder, models, repo or source.resolve().name)
     return messages
 
 
@@ -108,7 +73,7 @@ def _copy(checkpoint: Path, copy: Path) -> Iterator[str]:
     for name in _SETTINGS:
         if (copy / name).exists():
             stored = read_json(copy / name)
-            if (clean := _scrubbed(stored)) != stored:
+            if (clean := scrubbed(stored)) != stored:
                 write_json(copy / name, clean)
                 yield f"Local paths or credentials were taken out of the release's {name}."
 
@@ -122,87 +87,3 @@ def _weight_files(checkpoint: Path) -> list[str]:
             if shards and all(Path(s).name == s and (checkpoint / s).is_file() for s in shards):
                 return [index.name, *shards]
     raise NewssumError(f"{checkpoint} lacks its weights, or some of them: restore them.")
-
-
-def _scrubbed(value: Any) -> Any:
-    """Without the entries that say where a file was, and with any other path cut to its name."""
-    if isinstance(value, dict):
-        return {
-            key: item if _VERBATIM_KEY.fullmatch(key) else _scrubbed(item)
-            for key, item in value.items()
-            if not (_PRIVATE_KEY.fullmatch(key) and isinstance(item, str))
-        }
-    if isinstance(value, list):
-        return [_scrubbed(item) for item in value]
-    return _FOLDERS.sub("", value) if isinstance(value, str) else value
-
-
-def _read_results(path: Path) -> dict[str, Any]:
-    file = path / "results.json" if path.is_dir() else path
-    results = read_json(file) if file.is_file() else None
-    if not (isinstance(results, dict) and {"systems", "rows", "dataset"} <= results.keys()):
-        raise NewssumError(f"{path} holds no results: give the --out of `newssum benchmark`.")
-    check_format(results.get("format"), 1, str(file))
-    return results
-
-
-def _scores(results: dict[str, Any], checkpoint: Path) -> list[_Scores]:
-    """By the digest of the files: a system's label may be a path, or another model's by now."""
-    weights = weights_fingerprint(str(checkpoint))
-    shown = [r for r in results["rows"] if r["metric"] in _HEADLINE and r["value"] is not None]
-    signature = "|".join(_scrubbed(results["signature"].split("|")))
-    return [
-        _Scores(
-            results["dataset"],
-            signature,
-            system["oracle"],
-            [row for row in shown if row["system"] == label],
-        )
-        for label, system in results["systems"].items()
-        if system.get("weights") == weights
-    ]
-
-
-def _metadata(models: list[_Model], name: str) -> dict[str, Any]:
-    def hub_names(key: str) -> list[str]:
-        names = {str((model.record.get(key) or {}).get("name")) for model in models}
-        return sorted(filter(_HUB_NAME.fullmatch, names))
-
-    results = [result for model in models for result in _indexed(model)]
-    metadata = {
-        "library_name": "transformers",
-        "pipeline_tag": "summarization",
-        "tags": ["summarization", "news", "newssum"],
-        "language": sorted({code for model in models for code in model.recipe.languages}),
-        "base_model": hub_names("model"),
-        "datasets": hub_names("dataset"),
-        "model-index": results and [{"name": name.rpartition("/")[2], "results": results}],
-    }
-    return {key: value for key, value in metadata.items() if value}
-
-
-def _indexed(model: _Model) -> Iterator[dict[str, Any]]:
-    # The index has no room to say that a selector read the references.
-    for scores in (scores for scores in model.scores if not scores.oracle):
-        parts: dict[tuple[str, str], list[dict[str, Any]]] = {}
-        for row in scores.rows:
-            # Nor to say which of several models a score is from, so each gives its own language's.
-            if model.place in ("", row["language"]):
-                metric = {"type": row["metric"], "value": round(row["value"], 2)}
-                parts.setdefault((row["language"], row["split"]), []).append(metric)
-        for (language, split), metrics in parts.items():
-            dataset = {"name": scores.dataset, "type": scores.dataset}
-            yield {
-                "task": {"type": "summarization"},
-                "dataset": dataset | {"config": language, "split": split},
-                "metrics": metrics,
-            }
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key} ")
-        elif value not in (None, "", [], ()):
-            shown = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
-            yield f"{prefix}{key}".replace("_", " "), shown

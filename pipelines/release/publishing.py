@@ -1,13 +1,10 @@
 """Publish a dataset or a model: stage the release, show the plan, then save or upload it."""
 
-import os
-import re
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
 
-from huggingface_hub import constants, get_token
+from huggingface_hub import get_token
 from huggingface_hub.utils import validate_repo_id
 
 from pipelines.console import log
@@ -16,35 +13,10 @@ from pipelines.errors import NewssumError
 from pipelines.files import PathLike, write_json
 from pipelines.release import upload
 from pipelines.release.dataset import write_release
-from pipelines.release.model import VOCABULARIES, write_model_release
-from pipelines.release.upload import MANIFEST, Remote, Repository
-
-_BINARY = (".parquet", ".safetensors", ".bin", ".model")
-# Anything shorter would be found in innocent text.
-_SHORTEST_SECRET = 8
-
-
-@dataclass(frozen=True)
-class File:
-    path: str
-    size: int
-    # write (to a folder), upload, keep (the repository has it already) or delete.
-    action: str
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What a release holds and does. `commit` is set once this call has made one."""
-
-    kind: str
-    repo: str | None
-    text: bool
-    files: tuple[File, ...]
-    visibility: str
-    commit: str | None = None
-
-    def paths(self, action: str) -> list[str]:
-        return [file.path for file in self.files if file.action == action]
+from pipelines.release.model import write_model_release
+from pipelines.release.secrets import check_secrets
+from pipelines.release.sending import File, Plan, send
+from pipelines.release.upload import MANIFEST
 
 
 def publish(
@@ -86,13 +58,13 @@ def publish(
             messages = _write_dataset(source, staged, repo, with_text, allow_incomplete)
         manifest = {"format": upload.MANIFEST_FORMAT, "text": with_text, "files": _listing(staged)}
         write_json(staged / MANIFEST, manifest)
-        _check_secrets(staged, source)
+        check_secrets(staged, _listing(staged), source)
         for message in messages:
             log.warning(message)
         files = tuple(File(p, (staged / p).stat().st_size, "write") for p in _listing(staged))
         plan = Plan(kind, repo, with_text, files, "not looked up")
         if not target:
-            return _send(plan, staged, public, dry_run, timeout, show)
+            return send(plan, staged, public, dry_run, timeout, show)
         show(plan)
         _check_target(target, source)
         if target.exists():
@@ -112,93 +84,6 @@ def _write_dataset(
             "or pass --allow-incomplete."
         )
     return write_release(dataset, staged, with_text, repo)
-
-
-def _send(
-    local: Plan,
-    staged: Path,
-    public: bool,
-    dry_run: bool,
-    timeout: float,
-    show: Callable[[Plan], None],
-) -> Plan:
-    repo = Repository(str(local.repo), local.kind)
-    try:
-        attempts = 1 if dry_run else upload.ATTEMPTS
-        before = upload.patiently(lambda: upload.look(repo), repo, timeout, attempts)
-    except NewssumError as error:
-        if not dry_run:
-            raise
-        log.warning(f"Dry run, without knowing what {repo.name} holds. {error}")
-        plan = replace(_against(local, staged, None, public), visibility="unknown")
-        show(plan)
-        return plan
-    plan = _against(local, staged, before, public)
-    show(plan)
-    _check_visibility(plan, before, public)
-    if before and before.held_text and not plan.text:
-        log.warning(
-            f"An earlier release in {repo.name} had publishers' text, and its history still holds "
-            "it. Only deleting the repository is sure to remove it."
-        )
-    if plan.text and public:
-        log.warning("This makes publishers' text public: be sure that you have the right to.")
-    if dry_run:
-        log.info("Dry run: nothing was sent.")
-        return plan
-
-    def bring_up_to_date() -> str | None:
-        # Each try looks afresh: a commit whose answer was lost must not be made twice.
-        if not (remote := upload.look(repo)):
-            upload.create(repo)
-            if not (remote := upload.look(repo)):
-                raise NewssumError(f"The token cannot see {repo.name}: use one with write access.")
-        _check_visibility(plan, remote, public)
-        now = plan if remote == before else _against(local, staged, remote, public)
-        added, deleted, head = now.paths("upload"), now.paths("delete"), remote.commit
-        if added or deleted:
-            head = upload.commit(repo, remote, staged, added, deleted, plan.text)
-        if public and not remote.public:
-            upload.make_public(repo)
-        return head
-
-    head = upload.patiently(bring_up_to_date, repo, timeout)
-    made = None if before and head == before.commit else head
-    address = f"{constants.ENDPOINT}/{'datasets/' * (repo.kind == 'dataset')}{repo.name}"
-    log.info(
-        f"Published {address}" if made else f"No file changed, so {address} has no new commit."
-    )
-    return replace(plan, commit=made)
-
-
-def _against(local: Plan, staged: Path, remote: Remote | None, public: bool) -> Plan:
-    digests, released = (remote.digests, remote.released) if remote else ({}, frozenset())
-    same = {f.path: upload.is_unchanged(staged / f.path, digests.get(f.path)) for f in local.files}
-    files = [replace(f, action="keep" if same[f.path] else "upload") for f in local.files]
-    files += [File(path, 0, "delete") for path in sorted(released - same.keys())]
-    if remote is None:
-        visibility = f"new, {'PUBLIC' if public else 'private'}"
-        if not get_token():
-            visibility += " (without a token, an existing private one cannot be seen)"
-    elif remote.public:
-        visibility = "exists, PUBLIC"
-    elif public:
-        visibility = "exists, private, to be made PUBLIC with its history and its other files"
-    else:
-        visibility = "exists, private"
-    return replace(local, files=tuple(files), visibility=visibility)
-
-
-def _check_visibility(plan: Plan, remote: Remote | None, public: bool) -> None:
-    if remote and remote.public and not public:
-        raise NewssumError(
-            f"{plan.repo} exists and is public: pass --public to write to it, or name another."
-        )
-    if remote and not remote.public and public and remote.held_text and not plan.text:
-        raise NewssumError(
-            f"The history of {plan.repo} holds publishers' text, so it must stay private: "
-            "give another --repo for the public release."
-        )
 
 
 def _check_name(repo: str | None) -> None:
@@ -223,24 +108,6 @@ def _check_target(target: Path, source: Path) -> None:
         raise NewssumError(
             f"{target} holds {others[0]}, which no release wrote: give --save a new folder."
         )
-
-
-def _check_secrets(staged: Path, source: Path) -> None:
-    """The last line of defence, for what a user or a library wrote where we do not expect it."""
-    given = {"the Hub token": get_token(), "the contact address": os.getenv("NEWSSUM_CONTACT")}
-    secrets = {n: re.escape(v) for n, v in given.items() if v and len(v) >= _SHORTEST_SECRET}
-    places = [source.resolve().parent, staged.parent, Path.cwd(), Path.home()]
-    folders = "|".join(re.escape(f"{place}{os.sep}") for place in places if place.name)
-    for name in _listing(staged):
-        if name.endswith(_BINARY):
-            continue
-        text = (staged / name).read_text(encoding="utf-8", errors="replace")
-        # A vocabulary may well have a piece such as /tmp/.
-        paths = {} if Path(name).name in VOCABULARIES else {"a local path": folders}
-        for what, pattern in (secrets | paths).items():
-            # After a word, it is the tail of a web address and no path.
-            if re.search(rf"(?<![\w.:-])(?:{pattern})" if what in paths else pattern, text):
-                raise NewssumError(f"{name} would give away {what}: remove it from {source}.")
 
 
 def _listing(folder: Path) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -18,13 +18,12 @@ from pipelines.corpus.stages import Runner, open_runner
 from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, write_json
-from pipelines.release.recovery import CHANGED, GONE, IDENTICAL, recover
+from pipelines.release.recovery import CHANGED, GONE, IDENTICAL, Recovered, has_its_text, recover
 from pipelines.release.rewriting import pages_of, rewrite_files
 from pipelines.release.upload import MANIFEST
 from pipelines.report.dataset import write_description
 from pipelines.web.fetcher import Fetcher
 from pipelines.web.pages import Pages, extractor_versions
-from pipelines.web.rounds import Search
 from pipelines.web.settings import Network
 from pipelines.web.store import PageStore
 
@@ -46,70 +45,91 @@ def rebuild(
     network, source = network or Network(), Path(release)
     if (Path(out) / MANIFEST).exists():
         raise NewssumError(f"{out} is a release, which must not gain text: give another --out.")
-    with staged(Path(out)) as (folder, earlier), open_runner(work, jobs, scheduler) as runner:
+    with staged(Path(out)) as (folder, earlier):
         if earlier and earlier.ledger["with_text"] and "rebuild" not in earlier.ledger:
             raise NewssumError(
                 f"{out} holds an original build, which would be lost: give another --out."
             )
-        if is_hub_name(source):
-            source = download_dataset(source.as_posix(), runner.work / "hub", network.offline)
-        dataset = open_dataset(source)
-        dataset.verify()
-        digest = fingerprint(dataset.ledger["files"])
-        again = earlier if earlier and earlier.ledger.get("release") == digest else None
-        warnings = _extractor_warnings(dataset.ledger["extractor"])
-        counts = Counter(dict.fromkeys((IDENTICAL, CHANGED, GONE), 0))
-        to_retry = 0
-        with (
-            closing(_recovered(dataset, again, runner, network)) as results,
-            (folder / DIFFERENCES).open("w", encoding="utf-8") as differences,
-        ):
-
-            def fill(rows: list[Row]) -> None:
-                nonlocal to_retry
-                for row, page in pages_of(rows, dataset.ledger["texts"]):
-                    state, values, search = next(results)
-                    counts[state] += 1
-                    page.update(values)
-                    if state != IDENTICAL:
-                        row["changed"] = page["changed"] = True
-                        to_retry += search.to_retry
-                        reason = (search.reason or "no_address") if state == GONE else None
-                        listed = {"id": row["id"], "url": page["url"], "state": state}
-                        differences.write(json.dumps(listed | {"reason": reason}) + "\n")
-
-            files = rewrite_files(dataset, folder, fill)
-        if to_retry:
-            warnings.append(
-                f"{to_retry:,} pages could not be fetched for now: run the rebuild again."
-            )
-        for warning in warnings:
-            log.warning(warning)
-        for name in (REJECTED, KNOWN_SPLITS):
-            shutil.copyfile(dataset.folder / name, folder / name)
-        ledger = dataset.ledger.copy()
-        ledger.update(with_text=True, files=files, rebuild=dict(counts), release=digest)
-        ledger["complete"] &= not to_retry
-        ledger["to_retry"] += to_retry
-        ledger["warnings"] = [*ledger["warnings"], *warnings]
-        write_json(folder / LEDGER, ledger | {"other_files": [DIFFERENCES]})
+        with open_runner(work, jobs, scheduler) as runner:
+            if is_hub_name(source):
+                source = download_dataset(source.as_posix(), runner.work / "hub", network.offline)
+            dataset = open_dataset(source)
+            dataset.verify()
+            with closing(_recovered(dataset, earlier, runner, network)) as results:
+                _write_rebuilt(dataset, results, folder)
         write_description(open_dataset(folder), jobs, earlier)
     return open_dataset(out)
 
 
 def _recovered(
-    dataset: Dataset, earlier: Dataset | None, runner: Runner, network: Network
-) -> Generator[tuple[str, Row, Search], None, None]:
-    texts, folder = dataset.ledger["texts"], runner.work / "pages"
-    wanted = (page for _, page in pages_of(dataset.rows(), texts))
-    if earlier and earlier.intact() == earlier:
-        # Text that an earlier rebuild verified is kept: its page may have died since.
-        had = (page for _, page in pages_of(earlier.rows(), texts))
-        wanted = (page if old["changed"] else old for page, old in zip(wanted, had, strict=True))
-    with PageStore(folder) as store, Fetcher(store, network) as fetcher:
-        while batch := list(islice(wanted, _PAGES_AT_ONCE)):
-            with closing(Pages(runner, folder, dataset.ledger.get("rules"))) as pages:
+    release: Dataset, earlier: Dataset | None, runner: Runner, network: Network
+) -> Generator[Recovered, None, None]:
+    """Every page of the release, in order. Only those without their text are searched for."""
+    texts, folder = release.ledger["texts"], runner.work / "pages"
+    same = earlier and earlier.ledger.get("release") == fingerprint(release.ledger["files"])
+    kept = earlier if same and earlier and earlier.intact() == earlier else None
+
+    def searched(fetcher: Fetcher) -> Generator[Recovered, None, None]:
+        # Read on its own, ahead of the loop below, so that no batch holds any text.
+        missing = (page for page in _pages(release, kept) if not has_its_text(page, texts))
+        while batch := list(islice(missing, _PAGES_AT_ONCE)):
+            with closing(Pages(runner, folder, release.ledger.get("rules"))) as pages:
                 yield from recover(batch, texts, fetcher, pages)
+
+    with (
+        PageStore(folder) as store,
+        Fetcher(store, network) as fetcher,
+        closing(searched(fetcher)) as found,
+    ):
+        for page in _pages(release, kept):
+            if has_its_text(page, texts):
+                yield Recovered(IDENTICAL, {column: page[column] for column in texts["columns"]})
+            else:
+                yield next(found)
+
+
+def _pages(release: Dataset, earlier: Dataset | None) -> Iterator[Row]:
+    """With the text that an earlier rebuild verified: its page may have died since."""
+    texts = release.ledger["texts"]
+    pages = (page for _, page in pages_of(release.rows(), texts))
+    if not earlier:
+        return pages
+    had = (page for _, page in pages_of(earlier.rows(), texts))
+    return (page if old["changed"] else old for page, old in zip(pages, had, strict=True))
+
+
+def _write_rebuilt(release: Dataset, results: Iterator[Recovered], folder: Path) -> None:
+    warnings = _extractor_warnings(release.ledger["extractor"])
+    counts = Counter(dict.fromkeys((IDENTICAL, CHANGED, GONE), 0))
+    to_retry = 0
+
+    def fill(rows: list[Row]) -> None:
+        nonlocal to_retry
+        for row, page in pages_of(rows, release.ledger["texts"]):
+            found = next(results)
+            counts[found.state] += 1
+            to_retry += found.to_retry
+            page.update(found.values)
+            if found.state != IDENTICAL:
+                row["changed"] = page["changed"] = True
+                listed = {"id": row["id"], "url": page["url"], "state": found.state}
+                differences.write(json.dumps(listed | {"reason": found.reason}) + "\n")
+
+    with (folder / DIFFERENCES).open("w", encoding="utf-8") as differences:
+        files = rewrite_files(release, folder, fill)
+    if to_retry:
+        warnings.append(f"{to_retry:,} pages could not be fetched for now: run the rebuild again.")
+    for warning in warnings:
+        log.warning(warning)
+    for name in (REJECTED, KNOWN_SPLITS):
+        shutil.copyfile(release.folder / name, folder / name)
+    ledger = release.ledger.copy()
+    ledger.update(with_text=True, files=files, other_files=[DIFFERENCES])
+    ledger.update(rebuild=dict(counts), release=fingerprint(release.ledger["files"]))
+    ledger["complete"] &= not to_retry
+    ledger["to_retry"] += to_retry
+    ledger["warnings"] = [*ledger["warnings"], *warnings]
+    write_json(folder / LEDGER, ledger)
 
 
 def _extractor_warnings(released: dict[str, str] | None) -> list[str]:
@@ -121,6 +141,6 @@ def _extractor_warnings(released: dict[str, str] | None) -> list[str]:
         for name, own in here.items()
         if released.get(name) != own
     ]
-    return [
-        f"The release was extracted with {', '.join(others)}: unchanged pages may differ."
-    ] * bool(others)
+    if not others:
+        return []
+    return [f"The release was extracted with {', '.join(others)}: unchanged pages may differ."]

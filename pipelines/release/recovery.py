@@ -1,7 +1,7 @@
 """Find the pages of a release again, and tell identical text from changed text by its hash."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipelines.corpus.shards import Row
 from pipelines.files import text_digest
@@ -14,11 +14,24 @@ from pipelines.web.rounds import Search, gather, plan_requests
 IDENTICAL, CHANGED, GONE = "identical", "changed", "gone"
 
 
+class Recovered(NamedTuple):
+    """`values` are the page's new column values, and `reason` says why it is gone."""
+
+    state: str
+    values: Row
+    reason: str | None = None
+    to_retry: bool = False
+
+
+def has_its_text(page: Row, texts: dict[str, Any]) -> bool:
+    return _matches(page, page, texts)
+
+
 def recover(
     wanted: Sequence[Row], texts: dict[str, Any], fetcher: Fetcher, pages: Pages
-) -> Iterator[tuple[str, Row, Search]]:
-    """For each wanted page in turn: how it came back, its new column values, and its search."""
-    searches = [Search([] if _matches(page, page, texts) else _plan(page)) for page in wanted]
+) -> Iterator[Recovered]:
+    """Search for all of the wanted pages, then yield each in turn."""
+    searches = [Search(_plan(page)) for page in wanted]
     first_found: dict[int, Outcome] = {}
 
     def columns(outcome: Outcome) -> Row:
@@ -35,18 +48,17 @@ def recover(
         return reasons
 
     gather(searches, fetcher, pages, judge)
-    for number, (page, search) in enumerate(zip(wanted, searches, strict=True)):
+    for number, search in enumerate(searches):
         if search.found:
-            yield IDENTICAL, columns(search.found), search
-        elif _matches(page, page, texts):
-            yield IDENTICAL, {column: page[column] for column in texts["columns"]}, search
+            yield Recovered(IDENTICAL, columns(search.found))
         elif outcome := first_found.get(number):
             found = columns(outcome)
             found |= {name: text_digest(found[column]) for column, name in texts["hashes"].items()}
             origin = {"archive_url": outcome.archive_url, "captured_at": outcome.captured_at}
-            yield CHANGED, found | origin, search
+            yield Recovered(CHANGED, found | origin, None, search.to_retry)
         else:
-            yield GONE, dict.fromkeys(texts["columns"]), search
+            empty = dict.fromkeys(texts["columns"])
+            yield Recovered(GONE, empty, search.reason or "no_address", search.to_retry)
 
 
 def _matches(found: Row, page: Row, texts: dict[str, Any]) -> bool:

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from pipelines.corpus.folder import Dataset
 from pipelines.corpus.shards import Row
+from pipelines.corpus.split_files import rows_writer
 from pipelines.files import file_digest
 
 
@@ -25,9 +26,8 @@ def rewrite_files(
     files = []
     for file in dataset.ledger["files"]:
         source, target = dataset.folder / file["path"], folder / file["path"]
-        target.parent.mkdir(exist_ok=True)
         schema = pq.read_schema(source)
-        with pq.ParquetWriter(target, schema, compression="zstd", write_page_index=True) as writer:
+        with rows_writer(target, schema) as writer:
             for table in row_groups(source):
                 rows = table.to_pylist()
                 change(rows)

@@ -1,11 +1,10 @@
 """The 36 Wikinews editions. Each one's particulars are data: shared.toml plus its own file."""
 
-import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
+from pipelines.config import read_toml
 from pipelines.errors import NewssumError
 
 _FOLDER = Path(__file__).parent
@@ -54,7 +53,7 @@ def load_edition(code: str) -> Edition:
         raise NewssumError(
             f"There is no Wikinews edition {code!r}. Choose from: {', '.join(LANGUAGES)}."
         )
-    files = shared, own = _read("shared"), _read(code)
+    files = shared, own = [read_toml(_FOLDER / f"{name}.toml") for name in ("shared", code)]
     settings = shared | own
 
     def roles(table: str) -> dict[str, str]:
@@ -81,7 +80,3 @@ def load_edition(code: str) -> Edition:
         variants=own.get("variants", []),
         cites_under_links=own.get("cites_under_links", False),
     )
-
-
-def _read(name: str) -> dict[str, Any]:
-    return tomllib.loads((_FOLDER / f"{name}.toml").read_text(encoding="utf-8"))

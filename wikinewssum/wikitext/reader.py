@@ -1,10 +1,10 @@
 """Read one page into an article."""
 
 from dataclasses import replace
-from urllib.parse import quote
 
 from pipelines.corpus.mediawiki import Page
 from wikinewssum.records import Article, Site
+from wikinewssum.schema import story_url
 from wikinewssum.wikitext.dates import publication_date
 from wikinewssum.wikitext.names import Names
 from wikinewssum.wikitext.prepare import MAX_CHARACTERS, Unreadable, hide_opaque
@@ -24,9 +24,7 @@ class ArticleReader:
 
     def read(self, page: Page) -> Article:
         """The page as an article. One that is not a story, or cannot be read, has `skipped` set."""
-        path = quote(page.title.replace(" ", "_"), safe=";@$!*(),/~:")
-        url = f"https://{self._language}.wikinews.org/wiki/{path}"
-        article = Article(page.title, self._language, url)
+        article = Article(page.title, self._language, story_url(self._language, page.title))
         if is_redirect(page):
             return replace(article, skipped="redirect")
         if len(page.text) > MAX_CHARACTERS:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import urlsplit
 
+from pipelines.web.wayback import original_address
 from wikinewssum.records import Citation
 from wikinewssum.wikitext.dates import find_date, only_date
 from wikinewssum.wikitext.names import Names
@@ -12,9 +13,6 @@ from wikinewssum.wikitext.sections import Section, is_citation
 from wikinewssum.wikitext.tree import Aside, ExternalLink, Nodes, Template, children, plain, walk
 
 _URL = re.compile(r"(?:https?://|^//|^www\.)[^\s<>\"]+", re.I)
-_WAYBACK = re.compile(
-    r"https?://(?:(?:web|wayback|www)\.)?archive\.org/(?:web/)?[\d*]+(?:[a-z]{2}_)?/(.+)", re.I
-)
 _ARCHIVE = re.compile(
     r"https?://(www\.)?(web\.archive\.org|archive\.(is|today|ph|li|md|vn|fo)|webcitation\.org"
     r"|ghostarchive\.org|perma\.cc|megalodon\.jp)/",
@@ -125,10 +123,8 @@ def _address(text: str) -> str | None:
 
 
 def _citation(url: str, title: str, date: str | None = None, copy: str | None = None) -> Citation:
-    if capture := _WAYBACK.match(url):
-        original = re.sub(r"^(https?):/+", r"\1://", capture[1])
-        url, copy = _address(original) or f"http://{original}", url
-    return Citation(url, title, date, copy)
+    original = original_address(url)
+    return Citation(original, title, date, copy if original == url else url)
 
 
 def _attach_copies(found: Iterator[Citation | None]) -> list[Citation]:

@@ -1,7 +1,8 @@
 """The running prose of a Wikipedia article.
 
 Templates are not expanded. A sentence that loses words with one is left out whole, since
-"It is  long." would teach a model broken language.
+"It is  long." would teach a model broken language. That needs no knowledge of a wiki, and is why
+this is not the Wikinews reader, which must keep every sentence and so guesses at templates.
 """
 
 import re
