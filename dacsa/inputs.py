@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dacsa.columns import Columns
+from dacsa.crawling.stored import known_outlets, read_crawl
 from dacsa.official import is_release, read_release
-from dacsa.pages import is_pages_input, known_outlets, read_crawl, read_page_files
+from dacsa.page_files import is_pages_input, read_page_files
 from dacsa.tables import read_tables
 from pipelines.corpus.shards import Shard
 from pipelines.corpus.stages import Runner

@@ -10,13 +10,25 @@ from dacsa.outlets import Outlet, owner_of
 from dacsa.schema import PAIR
 from pipelines.corpus.shards import Row
 from pipelines.web.extract import Extracted, Rules, extract_safely
-from pipelines.web.records import Record
+from pipelines.web.records import Outcome, Record
 from pipelines.web.store import read_body
-from pipelines.web.urls import host_of, site_of
+from pipelines.web.urls import host_of, is_home_page, site_of
 
 # Pages on their way in are pairs without their text, and with what it takes to get it.
 STORED = pa.schema([*PAIR, *((name, pa.string()) for name in ("type", "record", "rules"))])
 LOADED = pa.schema([*PAIR, ("type", pa.string()), ("body", pa.large_binary())])
+PAGES_PER_SHARD = 128
+NO_TEXT = {"summary": "", "article": ""}
+
+
+def page_row(outcome: Outcome) -> Row:
+    return NO_TEXT | {
+        "url": outcome.final_url,
+        "archive_url": outcome.archive_url,
+        "captured_at": outcome.captured_at,
+        "type": outcome.content_type,
+        "problem": outcome.reason or ("home_page" if is_home_page(outcome.final_url) else None),
+    }
 
 
 def extract_crawled(pages: pa.Table, folder: Path) -> pa.Table:

@@ -11,8 +11,8 @@ from dacsa.crawling.addresses import period_of
 from dacsa.crawling.discovery import Discovery, Search
 from dacsa.crawling.extraction import extract_crawled
 from dacsa.crawling.record import CrawlRecord, open_record, standing
+from dacsa.crawling.stored import known_outlets, plan_outlet
 from dacsa.outlets import Outlet, choose
-from dacsa.pages import known_outlets, plan_outlet
 from pipelines.console import log
 from pipelines.corpus.shards import rows_of
 from pipelines.corpus.stages import Runner, open_runner

@@ -55,32 +55,32 @@ def rebuild(
                 source = download_dataset(source.as_posix(), runner.work / "hub", network.offline)
             dataset = open_dataset(source)
             dataset.verify()
-            with closing(_recovered(dataset, earlier, runner, network)) as results:
+            with (
+                PageStore(runner.work / "pages") as store,
+                Fetcher(store, network) as fetcher,
+                closing(_recovered(dataset, earlier, runner, fetcher)) as results,
+            ):
                 _write_rebuilt(dataset, results, folder)
         write_description(open_dataset(folder), jobs, earlier)
     return open_dataset(out)
 
 
 def _recovered(
-    release: Dataset, earlier: Dataset | None, runner: Runner, network: Network
+    release: Dataset, earlier: Dataset | None, runner: Runner, fetcher: Fetcher
 ) -> Generator[Recovered, None, None]:
     """Every page of the release, in order. Only those without their text are searched for."""
     texts, folder = release.ledger["texts"], runner.work / "pages"
     same = earlier and earlier.ledger.get("release") == fingerprint(release.ledger["files"])
     kept = earlier if same and earlier and earlier.intact() == earlier else None
 
-    def searched(fetcher: Fetcher) -> Generator[Recovered, None, None]:
+    def searched() -> Generator[Recovered, None, None]:
         # Read on its own, ahead of the loop below, so that no batch holds any text.
         missing = (page for page in _pages(release, kept) if not has_its_text(page, texts))
         while batch := list(islice(missing, _PAGES_AT_ONCE)):
             with closing(Pages(runner, folder, release.ledger.get("rules"))) as pages:
                 yield from recover(batch, texts, fetcher, pages)
 
-    with (
-        PageStore(folder) as store,
-        Fetcher(store, network) as fetcher,
-        closing(searched(fetcher)) as found,
-    ):
+    with closing(searched()) as found:
         for page in _pages(release, kept):
             if has_its_text(page, texts):
                 yield Recovered(IDENTICAL, {column: page[column] for column in texts["columns"]})

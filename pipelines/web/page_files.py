@@ -27,6 +27,12 @@ class PageFile(NamedTuple):
     problem: str | None = None
 
 
+def page_suffix(path: Path) -> str | None:
+    """The suffix of a file that is named as pages are, gzipped or not."""
+    name = path.name.lower().removesuffix(".gz")
+    return next(filter(name.endswith, _SUFFIXES), None)
+
+
 def list_page_files(paths: Iterable[PathLike]) -> list[Path]:
     """The files as given, with each folder's pages in sorted order."""
     files: list[Path] = []
@@ -59,7 +65,7 @@ def pages_of(path: Path) -> Iterator[PageFile]:
 
 def _in_folder(folder: Path) -> list[Path]:
     files = sorted(p for p in folder.rglob("*") if p.is_file() and not p.name.startswith("."))
-    pages = [p for p in files if p.name.lower().removesuffix(".gz").endswith(_SUFFIXES)]
+    pages = [p for p in files if page_suffix(p)]
     if not pages:
         raise NewssumError(
             f"{folder} holds no .html, .pdf or .warc file: name the files themselves."

@@ -11,8 +11,9 @@ import dacsa
 from dacsa.crawling.addresses import may_be_article
 from dacsa.crawling.discovery import Lead, Search
 from dacsa.crawling.listings import read_listing
+from dacsa.crawling.stored import read_crawl
 from dacsa.outlets import Outlet
-from dacsa.pages import is_pages_input, read_crawl, read_page_files
+from dacsa.page_files import is_pages_input, read_page_files
 from pipelines.corpus.shards import rows_of
 from pipelines.corpus.stages import open_runner
 from pipelines.errors import NewssumError

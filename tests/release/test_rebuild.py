@@ -173,6 +173,14 @@ def test_temporary_failure_leaves_the_rebuild_incomplete_until_a_rerun(web):
     assert (rebuilt.complete, list(rebuilt.rows())) == (True, list(dataset.rows()))
 
 
+def test_page_that_fails_in_three_runs_is_gone(web):
+    release(wikinews(web, 3))
+    web.site.add("/0", "Busy", status=503)
+    runs = [again(web) for _ in range(3)]
+    assert [run.complete for run in runs] == [False, False, True]
+    assert runs[-1].ledger["rebuild"] == {"identical": 2, "changed": 0, "gone": 1}
+
+
 def test_addresses_in_a_release_get_the_guards(web):
     release(wikinews(web, 2))
     web.site.log.clear()

@@ -49,7 +49,7 @@ def fetch_dump(language: str, folder: Path, network: Network, dumps_url: str = D
             )
         root = dumps_url.rstrip("/") + "/"
         try:
-            with _session(network) as session:
+            with _session(network, root) as session:
                 release = release or _pin_newest(session, network, root, pin)
                 for name in missing or _missing(release, folder):
                     url = root + release.directory + name
@@ -98,8 +98,12 @@ def _matches(path: Path, checksum: str) -> bool:
     return path.is_file() and file_digest(path, algorithm) == digest
 
 
-def _session(network: Network) -> requests.Session:
+def _session(network: Network, root: str) -> requests.Session:
     session = requests.Session()
+    # The environment's proxies and certificates, but not ~/.netrc, whose default entry would give
+    # a password to any server.
+    given = session.merge_environment_settings(root, {}, None, None, None)
+    session.trust_env, session.proxies, session.verify = False, given["proxies"], given["verify"]
     # Byte ranges must count the file's own bytes.
     session.headers.update({"User-Agent": network.user_agent(), "Accept-Encoding": "identity"})
     retry = Retry(

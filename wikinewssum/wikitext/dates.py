@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from babel import Locale
+from babel.dates import format_date
 
+from pipelines.text.months import month_numbers
 from wikinewssum.editions import load_edition
 from wikinewssum.wikitext.names import Names
 from wikinewssum.wikitext.tree import Template, plain
@@ -21,12 +22,8 @@ def _calendar(code: str) -> tuple[dict[str, int], list[re.Pattern[str]]]:
     edition = load_edition(code)
     months: dict[str, int] = {}
     for locale in ["en", *edition.locales]:
-        for context in ("format", "stand-alone"):
-            for width in ("abbreviated", "wide"):
-                for number, name in Locale.parse(locale).months[context][width].items():
-                    # Catalan months come with their preposition: "de gener", "d’abril".
-                    months[re.sub(r"^(de |d’)", "", name.lower()).rstrip(".")] = number
-    months |= {name: number for number, name in enumerate(edition.months, 1)} | {"sept": 9}
+        months |= month_numbers(locale)
+    months |= {name: number for number, name in enumerate(edition.months, 1)}
     words = sorted((name for name in months if not re.search(r"\d", name)), key=len, reverse=True)
     name = rf"(?P<m>{'|'.join(map(re.escape, words))})(?![^\W\d])"
     forms = [
@@ -68,6 +65,17 @@ def only_date(text: str, code: str, spare: int = 12) -> str | None:
     """The day, if the text holds little else: a weekday, say, or the word for "year"."""
     found = find_date(text, code) if len(text) < 60 else None
     return found[0] if found and sum(map(str.isalpha, found[1])) <= spare else None
+
+
+def spelled_day(parts: list[str], code: str) -> str | None:
+    """A day that a template is given as three numbers, as the edition's readers see it."""
+    if len(parts) < 3 or not all(map(str.isdecimal, parts[:3])):
+        return None
+    found = find_date(" ".join(parts[:3]), code)
+    locales = load_edition(code).locales
+    if not (found and locales):
+        return None
+    return format_date(datetime.date.fromisoformat(found[0]), "long", locales[0])
 
 
 def template_date(template: Template, names: Names) -> str | None:

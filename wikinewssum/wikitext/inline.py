@@ -2,6 +2,7 @@
 
 import re
 
+from wikinewssum.wikitext.dates import spelled_day
 from wikinewssum.wikitext.names import Names, is_media
 
 _LAYOUT = re.compile(r"left|right|center|thumb|\d+ ?(px|em)|#[0-9a-f]{3,6}|https?://\S+", re.I)
@@ -34,7 +35,7 @@ def template_words(name: str, role: str | None, arguments: dict[str, str], names
         if key.isdecimal() and value and not _LAYOUT.fullmatch(value) and not is_media(value)
     ]
     if role == "date":
-        return " ".join(words)
+        return spelled_day(words, names.edition.code) or " ".join(words)
     if text or not words:
         # A template such as {{€}} or {{2e}} is named for what it shows.
         return text or ("" if arguments else _own_name(name))

@@ -7,6 +7,7 @@ from functools import cache
 
 from selectolax.lexbor import LexborHTMLParser
 
+from pipelines.text.months import month_numbers
 from pipelines.web.extract.layout import Block
 from pipelines.web.extract.metadata import Metadata
 
@@ -99,16 +100,8 @@ def _month(name: str, language: str) -> int:
 
 @cache
 def _months(language: str) -> dict[str, int]:
-    from babel import Locale, UnknownLocaleError
-
-    try:
-        names = Locale.parse(language).months
-    except (UnknownLocaleError, ValueError):
-        return {}
     return {
-        re.sub(r"^de |^d’|\.$", "", name.lower())[:length]: number
+        name[:length]: number
         for length in (3, 4, None)
-        for context in ("format", "stand-alone")
-        for width in ("wide", "abbreviated")
-        for number, name in names[context][width].items()
+        for name, number in month_numbers(language).items()
     }
