@@ -14,7 +14,7 @@ from pipelines.corpus.shards import Row, Shard
 from pipelines.corpus.stages import Runner
 from pipelines.files import PathLike
 from pipelines.web import warc
-from pipelines.web.page_files import list_page_files, page_suffix, pages_of
+from pipelines.web.extract.page_files import list_page_files, page_suffix, pages_of
 from pipelines.web.verdicts import judge_recorded
 
 _BYTES_PER_SHARD = 16 << 20

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from pipelines.corpus.example import Example
@@ -11,11 +10,10 @@ from pipelines.models.checkpoint import Recipe, position_limit
 from pipelines.models.loading import load_tokenizer
 from pipelines.models.registry import check_selector, load_system
 from pipelines.models.system import Budget, Setup, System
+from pipelines.text.codes import language_names
 
 # mBART has no code for Catalan, and Spanish is the nearest language that has one.
 _STAND_INS = {"ca": "es"}
-# Languages with a Wikinews edition that Babel has no name for.
-_UNLISTED_NAMES = {"guw": "Gun"}
 # A selector leaves room for the longest of these names, so its budget is one for all languages.
 _USUAL_LANGUAGES = ("ca", "de", "en", "es", "fr", "it", "pl", "pt")
 
@@ -135,11 +133,8 @@ def prompt_for(recipe: Recipe, language: str) -> str:
     return recipe.prompt.replace("{language}", language_name(language))
 
 
-@cache
 def language_name(code: str) -> str:
-    from babel import Locale
-
-    names = {**Locale("en").languages, **_UNLISTED_NAMES}
+    names = language_names()
     if code == "und" or not (name := names.get(code) or names.get(code.partition("-")[0])):
         raise NewssumError(f"The prompt needs a language, and '{code}' is none: give its code.")
     return name

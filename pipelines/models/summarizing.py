@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from pipelines.capped import open_unpacked
 from pipelines.console import log
 from pipelines.corpus.example import Example
 from pipelines.corpus.view import read_training
@@ -14,7 +15,7 @@ from pipelines.errors import NewssumError
 from pipelines.files import PathLike, as_paths
 from pipelines.models.registry import check_name, load_system
 from pipelines.models.system import Budget, Generation, Setup
-from pipelines.tables.formats import is_table, open_bytes, open_text
+from pipelines.tables.formats import is_table, open_text
 from pipelines.text.language import detect_language
 
 _PAGE_NAME = re.compile(r"\.(?:[sx]?html?|pdf|warc)(?:\.gz)?$", re.IGNORECASE)
@@ -81,7 +82,7 @@ def _read(paths: list[Path], jobs: int | None) -> Iterator[tuple[str, str]]:
 
 
 def _is_page(path: Path) -> bool:
-    with open_bytes(path) as file:
+    with open_unpacked(path) as file:
         return bool(_PAGE_NAME.search(path.name) or _PAGE_START.match(file.read(1024)))
 
 

@@ -5,9 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO, TextIO
 
-from xopen import xopen
-
-from pipelines.capped import unpacked
+from pipelines.capped import open_unpacked
 from pipelines.console import log
 
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
@@ -36,10 +34,6 @@ def table_stem(path: Path) -> str:
     return _uncompressed(path).stem
 
 
-def open_bytes(path: Path) -> IO[bytes]:
-    return unpacked(xopen(path, "rb", threads=0), path)
-
-
 def open_seekable(path: Path) -> IO[bytes]:
     """Workbooks and Parquet files are read from their end, which a compressed stream forbids."""
     if _uncompressed(path) == path:
@@ -48,7 +42,7 @@ def open_seekable(path: Path) -> IO[bytes]:
     import tempfile
 
     copy = tempfile.TemporaryFile()  # noqa: SIM115
-    with open_bytes(path) as file:
+    with open_unpacked(path) as file:
         shutil.copyfileobj(file, copy)
     copy.seek(0)
     return copy
@@ -58,7 +52,7 @@ def open_text(path: Path) -> TextIO:
     """Undecodable bytes become lone surrogates, so that they cost their row and not the file."""
     import chardet
 
-    with open_bytes(path) as file:
+    with open_unpacked(path) as file:
         sample = file.read(_SAMPLE_BYTES)
     found = chardet.detect(
         sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS + _LEGACY, compat_names=False
@@ -66,7 +60,7 @@ def open_text(path: Path) -> TextIO:
     # Accents may yet follow a sample that has none.
     encoding = (found["encoding"] or "utf-8").replace("ascii", "utf-8")
     _announce(path, encoding)
-    return io.TextIOWrapper(open_bytes(path), encoding, "surrogateescape")
+    return io.TextIOWrapper(open_unpacked(path), encoding, "surrogateescape")
 
 
 @cache

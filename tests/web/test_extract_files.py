@@ -11,7 +11,7 @@ from pipelines.corpus.pool import process_pool
 from pipelines.samples import SampleResponse, write_warc
 from pipelines.web.extract import extract_files, extract_safely
 from pipelines.web.extract.isolation import Died, isolated
-from pipelines.web.page_files import read_pages
+from pipelines.web.extract.page_files import read_pages
 from tests.commands import error_of, json_lines, newssum
 from tests.invented import headline, prose, source_page
 from tests.web.pdfs import pdf

@@ -48,6 +48,14 @@ def fails(fetch, message, *arguments):
     assert "\n" not in str(error.value)
 
 
+def test_netrc_stays_home(server, fetch, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password invented\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    server.add_legacy("it", "20260620", xml("right"))
+    assert titles(fetch()) == ["right"]
+    assert not any("Authorization" in headers for _, headers in server.requests)
+
+
 def test_newest_complete_dump_over_both_layouts(server, fetch):
     server.add_export("it", "2026-06-01", [xml("older export")])
     path = server.add_legacy("it", "20260620", xml("right"))

@@ -3,8 +3,7 @@
 import re
 from functools import cache
 
-from babel import Locale
-
+from pipelines.text.codes import language_names
 from wikinewssum.editions import LANGUAGES, fold, load_edition
 from wikinewssum.records import Site
 
@@ -17,7 +16,7 @@ def is_media(name: str) -> bool:
 
 @cache
 def _language_codes() -> frozenset[str]:
-    return frozenset([*Locale("en").languages, *LANGUAGES, "simple"])
+    return frozenset([*language_names(), *LANGUAGES, "simple"])
 
 
 class Names:

@@ -1,9 +1,8 @@
 """Count every row, a few row groups at a time, on every core."""
 
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipelines.corpus.folder import Dataset
-from pipelines.corpus.pool import process_pool
+from pipelines.corpus.pool import mapped
 from pipelines.corpus.statistics.leaks import Keys, row_keys
 from pipelines.corpus.statistics.texts import Texts, cells, inputs, summaries
 from pipelines.corpus.statistics.vocabulary import Vocabulary, count_words
@@ -65,16 +64,8 @@ class Scan:
 def scan(dataset: Dataset, jobs: int) -> Iterator[tuple[Part, Scan]]:
     parts = list(_parts(dataset))
     if jobs == 1 or sum(part.size for part in parts) < _WORTH_WORKERS:
-        yield from map(_scan, parts)
-        return
-    waiting: deque[Future[tuple[Part, Scan]]] = deque()
-    with process_pool(jobs) as pool:
-        for part in parts:
-            waiting.append(pool.submit(_scan, part))
-            if len(waiting) > 2 * jobs:
-                yield waiting.popleft().result()
-        for future in waiting:
-            yield future.result()
+        return map(_scan, parts)
+    return mapped(_scan, parts, jobs)
 
 
 def _parts(dataset: Dataset) -> Iterator[Part]:

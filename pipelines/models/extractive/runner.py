@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from pipelines.corpus.example import Example
 from pipelines.corpus.fingerprint import code_fingerprint, fingerprint
-from pipelines.corpus.pool import job_count
+from pipelines.corpus.pool import batched, job_count, mapped
 from pipelines.models.extractive.selection import Selection
 from pipelines.models.extractive.story import Story
 from pipelines.models.loading import weights_fingerprint
 from pipelines.models.system import Budget, Setup
-from pipelines.models.workers import batched, mapped
 
 # In characters. Starting workers takes about as long as summarising this much.
 _WORTH_WORKERS = 4_000_000

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import stopwordsiso
 
+from pipelines.text.codes import bare_code
 from pipelines.text.sentences import sentences
 from pipelines.text.words import words
 
@@ -93,5 +94,4 @@ def content_counts(story: Story) -> Counts:
 
 @cache
 def _function_words(language: str) -> frozenset[str]:
-    code = language.lower().replace("_", "-").partition("-")[0]
-    return frozenset(stopwordsiso.stopwords(code))
+    return frozenset(stopwordsiso.stopwords(bare_code(language)))

@@ -9,9 +9,9 @@ import pyarrow as pa
 import xxhash
 
 from pipelines.console import progress
+from pipelines.corpus.pool import batched, mapped
 from pipelines.errors import NewssumError
 from pipelines.models.pretraining.documents import Document, sentences_of
-from pipelines.models.workers import batched, mapped
 
 _SCHEMA = pa.schema([("key", pa.uint64()), ("sentences", pa.list_(pa.string()))])
 _BATCHES_WITHOUT_WORKERS = 4

@@ -13,7 +13,7 @@ from pipelines.web.extract.isolation import Died, isolated
 from pipelines.web.extract.records import Extracted, Rules
 
 if TYPE_CHECKING:
-    from pipelines.web.page_files import PageFile
+    from pipelines.web.extract.page_files import PageFile
 
 Row = dict[str, str | None]
 SECONDS = 60.0
@@ -46,7 +46,7 @@ def extract_files(
 ) -> Iterator[Row]:
     """A row for each page in HTML, PDF and WARC files and in folders of them, in input order."""
     from pipelines.corpus.pool import job_count
-    from pipelines.web.page_files import read_pages
+    from pipelines.web.extract.page_files import read_pages
 
     count = job_count(jobs)
     pages = read_pages(as_paths(paths))
