@@ -29,7 +29,7 @@ def build(
         list[Path] | None,
         Argument(help="Tables, WARC files, HTML, folders or a release. None reads the crawl."),
     ] = None,
-    lang: Annotated[str | None, Option(help="Keep only these languages: ca,es.")] = None,
+    lang: Annotated[list[str] | None, Option(help="Keep only these languages: ca,es.")] = None,
     hold_out: Annotated[list[str] | None, Option(help="A source for test.ni. Repeats.")] = None,
     per_source: Annotated[
         list[str] | None, Option(help="N or LANG=N: each source's pairs in validation and test.i.")

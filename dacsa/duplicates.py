@@ -1,7 +1,7 @@
 """Duplicates across all sources: agency copy runs in many papers, and must stand in one split."""
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ from pipelines.corpus.duplicates import connected_groups, near_copies
 _COPY = 0.4
 # The same share in the first hundred words, of which a new byline leaves 0.85.
 _SAME_OPENING = 0.6
-# An opening that more articles of one source have is that source's boilerplate.
-_MOST_OF_A_SOURCE = 2
+# Cuts of one text that are too far apart to be copies as wholes are few. More articles than this
+# with one opening begin with a notice.
+_MOST_CUTS = 6
 
 
 def drop_duplicates(pairs: Pairs, refilter: bool) -> None:
@@ -38,21 +39,29 @@ def drop_duplicates(pairs: Pairs, refilter: bool) -> None:
     drop(kept[repeated], "duplicate")
     kept = kept[~repeated]
 
-    alike = near_copies(pairs.signatures, _COPY, kept.index.to_numpy())
-    links = chain(alike, _same_openings(pairs, kept))
-    copied = np.array(connected_groups(len(kept), links), np.int64) != np.arange(len(kept))
-    drop(kept[copied], "near_duplicate")
-    kept = kept[~copied]
+    for find in (_alike, _cut_from_one_text):
+        copied = np.array(connected_groups(len(kept), find(pairs, kept))) != np.arange(len(kept))
+        drop(kept[copied], "near_duplicate")
+        kept = kept[~copied]
 
     # A summary that stands over different articles is a slogan, and describes none of them.
     drop(kept[kept["summary_key"].duplicated(keep=False)], "recurring_summary")
 
 
-def _same_openings(pairs: Pairs, kept: pd.DataFrame) -> Iterator[tuple[int, int]]:
+def _alike(pairs: Pairs, kept: pd.DataFrame) -> Iterator[tuple[int, int]]:
+    return near_copies(pairs.signatures, _COPY, kept.index.to_numpy())
+
+
+def _cut_from_one_text(pairs: Pairs, kept: pd.DataFrame) -> Iterator[tuple[int, int]]:
     """Each paper cuts agency copy from the end, which may leave little of the whole in common."""
-    links = near_copies(pairs.openings, _SAME_OPENING, kept.index.to_numpy())
-    frame = pd.DataFrame({"first": connected_groups(len(kept), links)})
-    frame["source"] = kept["source"].array
-    frame = frame[frame["first"].duplicated(keep=False)]
-    of_source = frame.groupby(["first", "source"])["first"].transform("size")
-    return frame.loc[of_source <= _MOST_OF_A_SOURCE, "first"].items()
+    rows, lengths = kept.index.to_numpy(), kept["length"].to_numpy()
+    links = near_copies(pairs.openings, _SAME_OPENING, rows)
+    openings = pd.Series(connected_groups(len(kept), links))
+    shared = openings[openings.map(openings.value_counts()).between(2, _MOST_CUTS)]
+    for group in shared.groupby(shared).groups.values():
+        for first, second in combinations(group, 2):
+            short, long = sorted((lengths[first], lengths[second]))
+            common = (pairs.signatures[rows[first]] == pairs.signatures[rows[second]]).mean()
+            # The share in common if the longer text holds half of the shorter.
+            if common * (short + 2 * long) >= short:
+                yield first, second

@@ -20,6 +20,7 @@ KEYS = pa.schema(
             for name in ("id", "source", "site", "language", "fixed", "stage", "reason")
         ],
         *[(name, pa.uint64()) for name in ("content", "digest", "article_key", "summary_key")],
+        ("length", pa.int32()),
         # Null where the paper's rules have no say.
         *[(name, pa.int32()) for name in ("article_words", "summary_words")],
         ("prefix_similarity", pa.float64()),
@@ -64,6 +65,7 @@ def _measure(pair: Row, strict: bool, refilter: bool) -> Row:
         "language": pair["language"] or "und",
         "fixed": pair["split"],
         "content": xxh3_64_intdigest(content),
+        "length": 0,
         "article_key": 0,
         "summary_key": 0,
         "signature": bytes(SIGNATURE.byte_width),
@@ -88,6 +90,7 @@ def _measure(pair: Row, strict: bool, refilter: bool) -> Row:
         return keys | {"stage": "filter", "reason": reason}
     keys["signature"], keys["opening"] = signature_and_opening(article_words)
     return keys | {
+        "length": len(article_words),
         "article_key": xxh3_64_intdigest(whole.encode()),
         "summary_key": xxh3_64_intdigest(" ".join(summary_words).encode()),
     }

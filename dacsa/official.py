@@ -9,7 +9,7 @@ import pyarrow as pa
 from dacsa.schema import PAIR, PAIRS_PER_SHARD, ROW, SPLITS
 from dacsa.tables import place_of
 from pipelines.console import log
-from pipelines.corpus.folder import LEDGER
+from pipelines.corpus.folder import LEDGER, open_dataset
 from pipelines.corpus.hub import download_dataset, is_hub_name
 from pipelines.corpus.shards import Shard, tables_of
 from pipelines.corpus.stages import Runner
@@ -41,6 +41,8 @@ def read_release(runner: Runner, input: str | Path, offline: bool) -> list[Shard
     folder = Path(input)
     if not folder.is_dir():
         folder = download_dataset(folder.as_posix(), runner.work / "hub", offline)
+    if (folder / LEDGER).exists():
+        open_dataset(folder).require_text(input)
     files = _files(folder)
     if not files:
         raise NewssumError(

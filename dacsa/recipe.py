@@ -18,7 +18,8 @@ from dacsa.strays import settle_languages
 from pipelines.config import PRESETS, as_names, check_choice
 from pipelines.corpus.folder import Dataset, open_dataset
 from pipelines.corpus.receipt import PAGES, receipt_for
-from pipelines.corpus.stages import open_runner
+from pipelines.corpus.stages import runner_in
+from pipelines.corpus.work import open_work
 from pipelines.corpus.writer import write_dataset
 from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
@@ -72,8 +73,9 @@ def build(
     files = {"inputs": paths, "outlets": as_paths(rules), "keep": as_paths(keep_splits)}
 
     with (
+        open_work(work) as folder,
         write_dataset(out, DACSA, keep_splits, jobs) as writer,
-        open_runner(work, jobs, scheduler) as runner,
+        runner_in(folder, jobs, scheduler) as runner,
     ):
         asked = (settings, columns, with_crawl)
         receipt = receipt_for(runner.work, __package__, asked, files, (*PAGES, f"{CRAWL}*"))

@@ -8,14 +8,11 @@ from filelock import FileLock, Timeout
 
 from pipelines.errors import NewssumError
 
-# `is_held` takes a lock for a moment, which must not turn away a run that starts just then.
-_PATIENCE = 0.5
-
 
 @contextmanager
-def holding(lock_file: Path, folder: Path, option: str) -> Iterator[None]:
+def holding(lock_file: Path, folder: Path, option: str, patience: float = 0) -> Iterator[None]:
     """Hold `lock_file`, or refuse the run: `folder` is what it guards, given by `option`."""
-    lock = FileLock(lock_file, timeout=_PATIENCE, thread_local=False)
+    lock = FileLock(lock_file, timeout=patience, thread_local=False)
     try:
         lock.acquire()
     except Timeout:

@@ -20,7 +20,7 @@ app = options.new_app("WikinewsSum: Wikinews articles and the pages that they ci
 def build(
     context: Context,
     out: options.Out,
-    lang: Annotated[str | None, Option(help="Editions to download: en,it or all.")] = None,
+    lang: Annotated[list[str] | None, Option(help="Editions to download: en,it or all.")] = None,
     dump: Annotated[list[Path] | None, Option(help="A local dump file. Repeats.")] = None,
     stories: Annotated[
         list[Path] | None, Option(help="Released WikinewsSum JSON. Repeats.")

@@ -7,7 +7,8 @@ from itertools import chain
 from pipelines.config import PRESETS, as_names, check_choice
 from pipelines.corpus.folder import Dataset, open_dataset
 from pipelines.corpus.receipt import PAGES, receipt_for
-from pipelines.corpus.stages import open_runner
+from pipelines.corpus.stages import runner_in
+from pipelines.corpus.work import open_work
 from pipelines.corpus.writer import write_dataset
 from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
@@ -64,8 +65,9 @@ def build(
     settings = {"preset": preset, "prefer": prefer, "seed": seed, "limit": limit} | asdict(filters)
 
     with (
+        open_work(work) as folder,
         write_dataset(out, WIKINEWSSUM, keep_splits, jobs) as writer,
-        open_runner(work, jobs, scheduler) as runner,
+        runner_in(folder, jobs, scheduler) as runner,
     ):
         declare_stages(writer)
         for language in languages:

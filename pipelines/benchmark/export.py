@@ -4,18 +4,22 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
-from pipelines.benchmark.results import Results, Row
+from pipelines.benchmark.results import RESULTS, Results, Row
 from pipelines.benchmark.tables import LEGEND, Line, Table, result_tables
-from pipelines.files import write_json, write_text
-from pipelines.report.escaping import latex_text, markdown_text, spreadsheet_text
+from pipelines.console import log
+from pipelines.errors import NewssumError
+from pipelines.files import read_json, write_json, write_text
+from pipelines.report.escaping import latex_text, markdown_text, one_line, spreadsheet_text
 
 _CSV = ("system", "split", "language", "subset", "metric", "value", "low", "high", "n", "p", "mark")
 
 
 def write_results(results: Results) -> None:
     tables = result_tables(results)
-    write_json(results.folder / "results.json", results.as_json())
+    _say_what_goes(results)
+    write_json(results.folder / RESULTS, results.as_json())
     write_text(results.folder / "results.csv", _csv(results))
     write_text(results.folder / "results.md", "\n".join(_markdown(tables, results.signature)))
     write_text(results.folder / "results.tex", "\n".join(_latex(tables, results.signature)))
@@ -36,6 +40,18 @@ def line_cells(
 
     name = f"{line.system} (reads the reference)" if line.oracle else line.system
     return [text(line.group), text(name), *map(cell, line.cells)]
+
+
+def _say_what_goes(results: Results) -> None:
+    path = results.folder / RESULTS
+    # Damaged results are simply replaced.
+    with suppress(FileNotFoundError, NewssumError, KeyError, TypeError):
+        earlier = read_json(path)["systems"]
+        if left_out := [name for name in earlier if name not in results.about["systems"]]:
+            log.warning(
+                f"The tables no longer show {one_line(', '.join(left_out))}: a run replaces them, "
+                "so name every system that you want. What was computed is reused."
+            )
 
 
 def _csv(results: Results) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pipelines.console import log
 from pipelines.errors import NewssumError
 from pipelines.tables import BadRow, Column, read_table
 from pipelines.tables.cells import items_of
@@ -35,10 +36,12 @@ def from_table(path: Path, choices: Mapping[str, str | None]) -> Inputs:
         for key, names in USUAL_NAMES.items()
     ]
     predictions, references, documents, languages = [], [], [], []
-    for row in read_table(path, wanted):
+    splits: set[str] = set()
+    for row in read_table(path, [*wanted, Column("split", ("split",))]):
         place = f"{path}{f'[{row.sheet}]' if row.sheet else ''}:{row.line}"
         if isinstance(row, BadRow):
             raise NewssumError(f"{place} cannot be scored ({row.cause}): mend or remove the row.")
+        splits.add(str(row.cells.pop("split") or ""))
         cells = {key: texts_of(cell, key, place) for key, cell in row.cells.items()}
         if not any(map(str.strip, cells["reference"])):
             raise NewssumError(f"{place} has no reference: fill it in or remove the row.")
@@ -46,6 +49,11 @@ def from_table(path: Path, choices: Mapping[str, str | None]) -> Inputs:
         references.append(cells["reference"])
         documents.append(cells["document"])
         languages.append("".join(cells["language"][:1]).strip())
+    if len(splits) > 1:
+        log.warning(
+            f"{path} has rows of {len(splits)} splits, and these scores pool them. "
+            "`newssum benchmark --predictions` scores each apart."
+        )
     return Inputs(predictions, references, documents if any(documents) else None, languages)
 
 

@@ -1,9 +1,9 @@
-"""The files in a results folder's `predictions`."""
+"""Files of predictions: those that the user gives, and those in a results folder."""
 
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pipelines.benchmark.cache import Cache
@@ -11,10 +11,28 @@ from pipelines.benchmark.predictions import Run
 from pipelines.corpus.example import Example
 from pipelines.corpus.fingerprint import input_fingerprint
 from pipelines.errors import NewssumError
-from pipelines.files import replacing
+from pipelines.files import PathLike, replacing
 
 _FOLDER = "predictions"
 _UNFIT_IN_A_NAME = re.compile(r"[^\w.+=@-]" if os.name == "nt" else r"[^\w.+=@:-]")
+
+
+def named_files(
+    given: Mapping[str, PathLike] | PathLike | Iterable[PathLike] | None,
+) -> dict[str, Path]:
+    """The user's files by system: from a mapping, or each given as FILE or NAME=FILE."""
+    if isinstance(given, Mapping):
+        return {name: Path(path) for name, path in given.items()}
+    files = {}
+    for value in map(str, [given] if isinstance(given, str | os.PathLike) else given or ()):
+        # At the first sign, as paths such as runs/lr=3e-5 have them too.
+        named = "=" in value and not Path(value).exists()
+        name, path = value.split("=", 1) if named else ("", value)
+        name = name or Path(path).name.partition(".")[0]
+        if name in files:
+            raise NewssumError(f"Two prediction files are named {name}: give them as NAME=FILE.")
+        files[name] = Path(path)
+    return files
 
 
 def files_to_write(out: Path, systems: Sequence[str], given: Mapping[str, Path]) -> dict[str, Path]:

@@ -15,6 +15,7 @@ from pipelines.benchmark.predictions import Run
 from pipelines.corpus.example import Example
 
 Row = dict[str, Any]
+RESULTS, RESULTS_FORMAT = "results.json", 1
 LEVEL = 0.05
 MONOLINGUAL, CROSS_LINGUAL, SOURCE = "monolingual", "cross_lingual", "source:"
 # As in Ahuir et al., the most abstractive system leads on the abstractivity indicators.
@@ -34,7 +35,7 @@ class Results:
 
     def as_json(self) -> dict[str, Any]:
         listed = {"rows": self.rows, "breakdowns": self.breakdowns}
-        return {"format": 1, "signature": self.signature, **self.about, **listed}
+        return {"format": RESULTS_FORMAT, "signature": self.signature, **self.about, **listed}
 
 
 def summarise(
@@ -78,7 +79,7 @@ def _compare(
     resampled = resampled_means(values, seed)
     for number, metric in enumerate(metrics):
         columns = dict(enumerate(runs, number * len(runs)))
-        rivals = [n for n, run in columns.items() if counts[n] and not run.oracle]
+        rivals = [n for n, run in columns.items() if counts[n] > 1 and not run.oracle]
         ranked = metric not in _NO_LEADER and len(set(means[rivals])) > 1
         sign = -1 if metric in _LOWER_LEADS else 1
         best = max(rivals, key=lambda n: sign * means[n]) if ranked else None
@@ -87,7 +88,7 @@ def _compare(
             low, high = interval(resampled[n]) if counts[n] > 1 else (None, None)
             p, mark = None, None
             if best is not None and n in rivals:
-                p = paired_p(resampled[n], resampled[best]) if counts[n] > 1 else 1.0
+                p = paired_p(resampled[n], resampled[best])
                 mark = "best" if means[n] == means[best] else "tied" if p >= LEVEL else None
             measured = {"value": means[n], "low": low, "high": high, "p": p}
             yield {

@@ -1,6 +1,6 @@
 """The benchmark from top to bottom: test set, predictions, scores, tables, report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,12 @@ from pipelines.benchmark.examples import (
 from pipelines.benchmark.export import write_results
 from pipelines.benchmark.measuring import measure
 from pipelines.benchmark.metrics import FAMILIES, Scoring, signature
-from pipelines.benchmark.prediction_files import files_to_write, remove_stale, write_predictions
+from pipelines.benchmark.prediction_files import (
+    files_to_write,
+    named_files,
+    remove_stale,
+    write_predictions,
+)
 from pipelines.benchmark.predictions import Run, predict, read_predictions
 from pipelines.benchmark.report import write_report
 from pipelines.benchmark.results import Results, summarise
@@ -38,8 +43,8 @@ def run(
     systems: Names = None,
     *,
     out: PathLike,
-    predictions: Mapping[str, PathLike] | None = None,
-    metrics: Names = "rouge,abstractivity",
+    predictions: Mapping[str, PathLike] | PathLike | Iterable[PathLike] | None = None,
+    metrics: Names = None,
     split: Names = None,
     lang: Names = None,
     limit: int | None = None,
@@ -56,9 +61,10 @@ def run(
     seed: int = 0,
     generation: Generation | None = None,
 ) -> Results:
-    """Score `systems`, and the files in `predictions` by name, on the dataset's test splits."""
-    names, families, folder = labelled_systems(systems), as_names(metrics), Path(out)
-    given = {name: Path(path) for name, path in (predictions or {}).items()}
+    """Score `systems`, and the files in `predictions`, on the dataset's test splits."""
+    names, folder = labelled_systems(systems), Path(out)
+    families = as_names(metrics) or ["rouge", "abstractivity"]
+    given = named_files(predictions)
     _check(list(names.values()), given, families, limit)
     generation = generation or Generation()
     check_selector(generation.selector or "none")

@@ -92,8 +92,16 @@ def _tables(results: Results) -> Iterator[Table]:
                 parts = {(language, subset): language for language in [*languages, "all"]}
                 yield by_part(f"By language{title}", split, parts)
         for language in languages:
-            subsets = sorted({key[2] for key in cells if key[2].startswith(SOURCE)})
-            parts = {(language, subset): subset.removeprefix(SOURCE) for subset in subsets}
+            sizes = {
+                subset: row["n"]
+                for (part, code, subset, metric, _), row in cells.items()
+                if (part, code) == (split, language)
+                and subset.startswith(SOURCE)
+                and metric in QUALITY
+            }
+            parts = {
+                (language, s): f"{s.removeprefix(SOURCE)} (n={sizes[s]:,})" for s in sorted(sizes)
+            }
             yield by_part(f"By newspaper, {language}", split, parts)
 
 

@@ -8,7 +8,6 @@ from typer import Argument, Context, Option
 import pipelines.benchmark
 from pipelines.cli import options
 from pipelines.cli.show import show_json, show_table
-from pipelines.errors import NewssumError
 
 if TYPE_CHECKING:
     from pipelines.benchmark.results import Results
@@ -19,18 +18,20 @@ def benchmark(
     dataset: Annotated[Path, Argument(help="A dataset folder, a Hub name, or one file.")],
     out: options.Out,
     systems: Annotated[
-        str | None, Option(help="lead, textrank, centroid, ranker, oracle, kmeans:, model:, llm:.")
+        list[str] | None,
+        Option(help="lead, textrank, centroid, ranker, oracle, kmeans:, model:, llm:."),
     ] = None,
     predictions: Annotated[
         list[str] | None, Option(help="Your own, as [NAME=]FILE. Repeats.")
     ] = None,
     metrics: Annotated[
-        str, Option(help="Of rouge, abstractivity, bertscore.")
-    ] = "rouge,abstractivity",
-    split: Annotated[
-        str | None, Option(help="Splits to score.  [default: the test splits]")
+        list[str] | None,
+        Option(help="Of rouge, abstractivity, bertscore.  [default: the first two]"),
     ] = None,
-    lang: Annotated[str | None, Option(help="Languages to score.  [default: all]")] = None,
+    split: Annotated[
+        list[str] | None, Option(help="Splits to score.  [default: the test splits]")
+    ] = None,
+    lang: Annotated[list[str] | None, Option(help="Languages to score.  [default: all]")] = None,
     limit: Annotated[int | None, Option(min=1, help="Examples per split and language.")] = None,
     train: Annotated[
         Path | None, Option(help="Examples for ranker.  [default: the train split]")
@@ -62,7 +63,7 @@ def benchmark(
         dataset,
         systems,
         out=out,
-        predictions=_named_files(predictions or []),
+        predictions=predictions,
         metrics=metrics,
         split=split,
         lang=lang,
@@ -96,16 +97,3 @@ def show_results(results: "Results", as_json: bool = False) -> None:
             show_table(table.header, (line_cells(x, str, "{}*", "{}~") for x in table.lines))
     print(f"With 95% intervals. * and ~ mark {LEGEND}.", *results.about["notes"], sep="\n")
     print(f"Signature: {results.signature}\nReport: {results.folder / 'report.html'}")
-
-
-def _named_files(values: list[str]) -> dict[str, Path]:
-    files = {}
-    for value in values:
-        # At the first sign, as paths such as runs/lr=3e-5 have them too.
-        named = "=" in value and not Path(value).exists()
-        name, path = value.split("=", 1) if named else ("", value)
-        name = name or Path(path).name.partition(".")[0]
-        if name in files:
-            raise NewssumError(f"Two prediction files are named {name}: give them as NAME=FILE.")
-        files[name] = Path(path)
-    return files

@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import signal
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -36,6 +37,10 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         build_app()(prog_name="newssum")
+    except SystemExit as ending:
+        if ending.code == 128 + signal.SIGINT:
+            log.info("Stopped. The same command goes on from the work that was saved.")
+        raise
     except NewssumError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

@@ -19,11 +19,11 @@ def pretrain(
         str | None, Option(help="tiny, small, base or large (NASCA's).  [default: small]")
     ] = None,
     tasks: Annotated[
-        str | None,
+        list[str] | None,
         Option(help="Of permutation, infilling, gap-sentences, next-segment.  [default: all]"),
     ] = None,
     max_steps: training.MaxSteps = None,
-    lang: Annotated[str | None, Option(help="Languages to read.  [default: all]")] = None,
+    lang: Annotated[list[str] | None, Option(help="Languages to read.  [default: all]")] = None,
     document: Annotated[
         str, Option(help="A document of a text file: line, block (up to a blank line), file, auto.")
     ] = "auto",

@@ -7,7 +7,7 @@ from typer import Argument, Context
 
 import pipelines.release
 from pipelines.cli import options
-from pipelines.cli.show import show_json, show_table
+from pipelines.cli.show import counts_line, show_json, show_table
 from pipelines.defaults import WORK
 
 
@@ -39,5 +39,7 @@ def rebuild(
         return
     total = sum(counts.values())
     show_table(["pages", "count", "share"], ([k, n, f"{n / total:.1%}"] for k, n in counts.items()))
+    if gone := dataset.ledger["gone"]:
+        print(f"Gone: {counts_line(gone)}")
     if counts["identical"] < total:
         print(f"The other pages are marked `changed`, and listed in {out / 'differences.jsonl'}")

@@ -13,7 +13,8 @@ from pipelines.report.escaping import one_line
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="A dataset folder.")],
     selector: Annotated[
-        str | None, Option(help="Extractive systems, with commas: adds the recall after each.")
+        list[str] | None,
+        Option(help="Extractive systems, with commas: adds the recall after each."),
     ] = None,
     sentences: Annotated[
         int | None, Option(min=1, help="The sentences that a selector keeps.  [default: 3]")

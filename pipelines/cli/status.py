@@ -6,6 +6,7 @@ from datetime import timedelta
 from pipelines.cli import options
 from pipelines.cli.show import show_json
 from pipelines.defaults import WORK
+from pipelines.report.escaping import one_line
 
 _STATES = {
     "running": "Running",
@@ -27,6 +28,8 @@ def status(work: options.Work = WORK, as_json: options.Json = False) -> None:
     print(f"{_STATES[found['state']]}. It ran for {_span(ran)}, until {_span(idle)} ago.")
     if found.get("error"):
         print(f"Cause: {found['error']}")
+    for warning in found.get("warnings", ()):
+        print(f"Warning: {one_line(warning)}")
     if step := found["step"]:
         total = f" of {step['total']:,}" if step["total"] else ""
         note = f" ({step['note']})" if step["note"] else ""

@@ -17,7 +17,7 @@ def train(
     scenario: Annotated[
         str | None, Option(help="joint, per-language or zero-shot.  [default: joint]")
     ] = None,
-    lang: Annotated[str | None, Option(help="Languages to train on.  [default: all]")] = None,
+    lang: Annotated[list[str] | None, Option(help="Languages to train on.  [default: all]")] = None,
     validation: Annotated[
         Path | None, Option(help="[default: the validation split, or 5% held out]")
     ] = None,

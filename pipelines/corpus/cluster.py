@@ -15,7 +15,7 @@ def cluster_pool(scheduler: str) -> Iterator[Executor]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise NewssumError("--scheduler needs Dask: install newssum's `cluster` extra.") from None
+        raise NewssumError("--scheduler needs Dask: pip install 'newssum[cluster]'") from None
     try:
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

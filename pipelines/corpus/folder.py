@@ -69,6 +69,11 @@ class Dataset:
         for batch in self.batches(language, split):
             yield from batch.to_pylist()
 
+    def require_text(self, name: object) -> None:
+        """`name` is what the user calls the dataset: a download's folder would mean nothing."""
+        if not self.ledger["with_text"]:
+            raise NewssumError(f"{name} is a release without text: run `newssum rebuild` on it.")
+
     def intact(self) -> "Dataset":
         """Without the files that are missing, or are not as the build wrote them."""
         paths = ((file, self.folder / file["path"]) for file in self.ledger["files"])

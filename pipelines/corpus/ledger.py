@@ -12,6 +12,10 @@ REJECTED_ROW = pa.schema(
     [(name, pa.string()) for name in ("kind", "title", "url", "stage", "reason", "place")]
 )
 _ROWS_PER_GROUP = 20_000
+_REMEDIES = {
+    "offline": "run without --offline",
+    "private_address": "pass --allow-private if the pages are on your own network",
+}
 
 
 @dataclass
@@ -73,3 +77,10 @@ class Ledger:
         rows, self._rows = self._rows, []
         if rows:
             self._writer.write_table(pa.table(list(zip(*rows, strict=True)), schema=REJECTED_ROW))
+
+
+def explained(dropped: Counter[str]) -> str:
+    """Why nothing is left, in brackets: the commonest reasons, and the options that lift any."""
+    causes = ", ".join(f"{reason} {count:,}" for reason, count in dropped.most_common(6))
+    remedies = " and ".join(remedy for reason, remedy in _REMEDIES.items() if dropped[reason])
+    return f"({causes or 'the input is empty'}){f': {remedies}' if remedies else ''}"

@@ -8,6 +8,7 @@ from typing import Any
 
 from pipelines.console import log
 from pipelines.errors import NewssumError
+from pipelines.files import PathLike
 from pipelines.tables import BadRow, Column, read_table
 from pipelines.tables.columns import locate
 from pipelines.tables.languages import language_code
@@ -52,11 +53,11 @@ def file_parts(path: Path) -> list[Part]:
     return [Part(split or "test", None, partial(rows, split)) for split in dict.fromkeys(splits)]
 
 
-def folder_parts(folder: Path) -> list[Part]:
+def folder_parts(folder: Path, name: PathLike) -> list[Part]:
     # Here, as this loads pyarrow, which a plain file may not need.
     from pipelines.corpus.folder import LEDGER
 
-    return list(_own_parts(folder) if (folder / LEDGER).exists() else _other_parts(folder))
+    return list(_own_parts(folder, name) if (folder / LEDGER).exists() else _other_parts(folder))
 
 
 def _file_rows(path: Path) -> Iterator[Row]:
@@ -74,15 +75,14 @@ def _file_rows(path: Path) -> Iterator[Row]:
         yield _numbered(row.cells, number) | {"split": split}
 
 
-def _own_parts(folder: Path) -> Iterator[Part]:
+def _own_parts(folder: Path, name: PathLike) -> Iterator[Part]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     from pipelines.corpus.folder import open_dataset
 
     dataset = open_dataset(folder)
-    if not dataset.ledger["with_text"]:
-        raise NewssumError(f"{folder} is a release without text: run `newssum rebuild` on it.")
+    dataset.require_text(name)
 
     def rows(path: Path, group: int) -> Iterator[Row]:
         try:

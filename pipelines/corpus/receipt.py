@@ -27,28 +27,28 @@ class Receipt:
     asked: str
     stores: Sequence[str]
 
-    def stored(self) -> str:
+    def _stored(self) -> str:
         """By size and time alone: these files are only ever ours, and may hold terabytes."""
         paths = sorted(path for pattern in self.stores for path in self.work.glob(pattern))
         return fingerprint([(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in paths])
 
-    def save(self, dataset: Dataset, stored: str) -> None:
-        write_text(self._path(dataset), self._content(dataset, stored))
+    def save(self, dataset: Dataset) -> None:
+        write_text(self._path(dataset), self._content(dataset))
 
     def covers(self, dataset: Dataset) -> bool:
         """Whether this very build wrote `dataset`, and nothing has touched either since."""
         path = self._path(dataset)
-        return (
-            path.is_file() and path.read_bytes() == self._content(dataset, self.stored()).encode()
-        )
+        return path.is_file() and path.read_bytes() == self._content(dataset).encode()
 
     def _path(self, dataset: Dataset) -> Path:
         return self.work / "builds" / fingerprint(self.asked, dataset.ledger["files"])
 
-    def _content(self, dataset: Dataset, stored: str) -> str:
+    def _content(self, dataset: Dataset) -> str:
         names = [*FIXED_FILES, *dataset.own_files]
         paths = (dataset.folder / name for name in names)
-        return fingerprint(stored, [path.is_file() and input_fingerprint(path) for path in paths])
+        return fingerprint(
+            self._stored(), [path.is_file() and input_fingerprint(path) for path in paths]
+        )
 
 
 def receipt_for(

@@ -106,9 +106,15 @@ class Runner:
 def open_runner(
     work: PathLike, jobs: int | None = None, scheduler: str | None = None
 ) -> Iterator[Runner]:
-    count = job_count(jobs)
+    with open_work(work) as folder, runner_in(folder, jobs, scheduler) as runner:
+        yield runner
+
+
+@contextmanager
+def runner_in(folder: Path, jobs: int | None, scheduler: str | None) -> Iterator[Runner]:
+    """For a build, which holds its work folder for longer than it needs the workers."""
     with ExitStack() as stack:
-        yield Runner(stack.enter_context(open_work(work)), count, stack, scheduler)
+        yield Runner(folder, job_count(jobs), stack, scheduler)
 
 
 def _apply(

@@ -1,12 +1,13 @@
 """Where the run in a work folder stands. The run keeps a small file up to date for this."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from pipelines.console import watched
+from pipelines.console import log, watched
 from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, read_json, write_json
@@ -14,6 +15,7 @@ from pipelines.locks import is_held
 
 LOCK = "lock"
 _FILE = "status.json"
+_WARNINGS_KEPT = 10
 # A page from the archive takes a redirect to the nearest capture, then the capture.
 _REQUESTS_PER_CAPTURE = 2
 
@@ -21,6 +23,7 @@ _REQUESTS_PER_CAPTURE = 2
 @contextmanager
 def reporting(work: Path) -> Iterator[None]:
     state: dict[str, Any] = {"state": "running", "started": time.time(), "step": None}
+    state["warnings"] = []
 
     def save(**changes: Any) -> None:
         state.update(changes, updated=time.time())
@@ -28,7 +31,14 @@ def reporting(work: Path) -> Iterator[None]:
         with suppress(OSError):
             write_json(work / _FILE, state)
 
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            save(warnings=[*state["warnings"], record.getMessage()][-_WARNINGS_KEPT:])
+        return True
+
     save()
+    # A filter, because any handler would silence the warnings that Python prints by default.
+    log.addFilter(note)
     try:
         with watched(lambda step: save(step=step)):
             yield
@@ -36,6 +46,8 @@ def reporting(work: Path) -> Iterator[None]:
         failed = isinstance(error, Exception)
         save(state="failed" if failed else "stopped", error=str(error) or None)
         raise
+    finally:
+        log.removeFilter(note)
     save(state="finished", step=None)
 
 

@@ -85,7 +85,7 @@ def open_view(dataset: PathLike) -> View:
         name = path.resolve().name
     else:
         raise NewssumError(f"{path} is missing: give a dataset folder, a Hub name or a file.")
-    return View(name, folder_parts(path))
+    return View(name, folder_parts(path, dataset))
 
 
 def read_training(dataset: PathLike, seed: int) -> list[Example]:

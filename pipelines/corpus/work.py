@@ -16,7 +16,8 @@ MARKER = "work.json"
 def open_work(work: PathLike) -> Iterator[Path]:
     folder = Path(work).resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    with holding(folder / LOCK, Path(work), "--work"):
+    # `newssum status` takes the lock for a moment, to see whether a run holds it.
+    with holding(folder / LOCK, Path(work), "--work", patience=0.5):
         claim_format(folder / MARKER, WORK_FORMAT, f"The work folder {work}")
         remove_temporaries(folder)
         with reporting(folder):

@@ -1,5 +1,6 @@
 """Write a dataset folder: its rows, its ledger and its description, over an earlier one."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from pipelines.corpus.folder import (
     Dataset,
     open_dataset,
 )
-from pipelines.corpus.ledger import Ledger
+from pipelines.corpus.ledger import Ledger, explained
 from pipelines.corpus.receipt import Receipt
 from pipelines.corpus.split_files import SplitFiles
 from pipelines.errors import NewssumError
@@ -94,7 +95,8 @@ class DatasetWriter:
             self.notes.update(complete=False, to_retry=to_retry)
             self.warn(
                 f"The build is incomplete: {to_retry:,} pages could not be fetched for now. "
-                f"Run {command} again, online, to retry them."
+                f"Run {command} again, online, to retry them. By default, a page that fails in "
+                "three runs is given up."
             )
 
     def count_page(self, date: str | None, origin: str) -> None:
@@ -148,11 +150,10 @@ def write_dataset(
             if writer.unchanged:
                 raise _Unchanged
             _note_inherited_split(writer, corpus)
-            # At once: from here on, another run may be adding to the work folder.
-            stored = writer.receipt.stored() if writer.receipt else ""
         description = writer.describe()
         if not description["files"]:
-            raise NewssumError(_nothing_left(description))
+            dropped = sum((Counter(stage["dropped"]) for stage in description["stages"]), Counter())
+            raise NewssumError(f"No row is left, so no dataset was written {explained(dropped)}.")
         ids = sorted(known)
         splits = pa.table({"id": ids, "split": [known[id_] for id_ in ids]})
         pq.write_table(splits, folder / KNOWN_SPLITS, compression="zstd")
@@ -162,7 +163,7 @@ def write_dataset(
         if earlier:
             _say_what_goes(earlier, written)
         if writer.receipt and written.complete:
-            writer.receipt.save(written, stored)
+            writer.receipt.save(written)
 
 
 def _note_inherited_split(writer: DatasetWriter, corpus: Corpus) -> None:
@@ -191,9 +192,3 @@ def _say_what_goes(earlier: Dataset, written: Dataset) -> None:
                 f"{language} had {before:,} rows and now has {after:,}: a build replaces the "
                 "dataset, so give it every input that you want kept."
             )
-
-
-def _nothing_left(description: dict[str, Any]) -> str:
-    dropped = [(n, why) for stage in description["stages"] for why, n in stage["dropped"].items()]
-    causes = ", ".join(f"{why} {count:,}" for count, why in sorted(dropped, reverse=True)[:6])
-    return f"No row is left, so no dataset was written ({causes or 'the input is empty'})."

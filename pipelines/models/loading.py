@@ -27,7 +27,7 @@ def require_models() -> None:
             found = None
         if found is None:
             raise NewssumError(
-                f"This needs {library}, which is not installed: install newssum's `models` extra."
+                f"This needs {library}, which is not installed: pip install 'newssum[models]'"
             )
 
 

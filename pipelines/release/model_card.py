@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from pipelines.benchmark.results import RESULTS, RESULTS_FORMAT
 from pipelines.corpus.folder import CARD
 from pipelines.errors import NewssumError
 from pipelines.files import check_format, read_json, write_text
@@ -49,11 +50,11 @@ def write_model_card(folder: Path, models: list[Model], name: str) -> None:
 
 
 def read_results(path: Path) -> dict[str, Any]:
-    file = path / "results.json" if path.is_dir() else path
+    file = path / RESULTS if path.is_dir() else path
     results = read_json(file) if file.is_file() else None
     if not (isinstance(results, dict) and {"systems", "rows", "dataset"} <= results.keys()):
         raise NewssumError(f"{path} holds no results: give the --out of `newssum benchmark`.")
-    check_format(results.get("format"), 1, str(file))
+    check_format(results.get("format"), RESULTS_FORMAT, str(file))
     return results
 
 

@@ -57,12 +57,13 @@ def publish(
         else:
             messages = _write_dataset(source, staged, repo, with_text, allow_incomplete)
         manifest = {"format": upload.MANIFEST_FORMAT, "text": with_text, "files": _listing(staged)}
-        write_json(staged / MANIFEST, manifest)
+        corpus = open_dataset(staged).ledger["corpus"] if kind == "dataset" else None
+        write_json(staged / MANIFEST, manifest | {"corpus": corpus})
         check_secrets(staged, _listing(staged), source)
         for message in messages:
             log.warning(message)
         files = tuple(File(p, (staged / p).stat().st_size, "write") for p in _listing(staged))
-        plan = Plan(kind, repo, with_text, files, "not looked up")
+        plan = Plan(kind, repo, with_text, files, "not looked up", corpus=corpus)
         if not target:
             return send(plan, staged, public, dry_run, timeout, show)
         show(plan)
@@ -103,7 +104,7 @@ def _check_target(target: Path, source: Path) -> None:
         raise NewssumError(f"{target} is a file: give --save a new or empty folder.")
     earlier: frozenset[str] = frozenset()
     if (target / MANIFEST).is_file():
-        earlier, _ = upload.parse_manifest((target / MANIFEST).read_bytes(), str(target))
+        earlier = upload.parse_manifest((target / MANIFEST).read_bytes(), str(target)).files
     if others := [path for path in _listing(target) if path not in earlier]:
         raise NewssumError(
             f"{target} holds {others[0]}, which no release wrote: give --save a new folder."

@@ -13,8 +13,10 @@ from pipelines.corpus.destination import staged
 from pipelines.corpus.fingerprint import fingerprint
 from pipelines.corpus.folder import KNOWN_SPLITS, LEDGER, REJECTED, Dataset, open_dataset
 from pipelines.corpus.hub import download_dataset, is_hub_name
+from pipelines.corpus.ledger import explained
 from pipelines.corpus.shards import Row
-from pipelines.corpus.stages import Runner, open_runner
+from pipelines.corpus.stages import Runner, runner_in
+from pipelines.corpus.work import open_work
 from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, write_json
@@ -45,12 +47,12 @@ def rebuild(
     network, source = network or Network(), Path(release)
     if (Path(out) / MANIFEST).exists():
         raise NewssumError(f"{out} is a release, which must not gain text: give another --out.")
-    with staged(Path(out)) as (folder, earlier):
+    with open_work(work) as work_folder, staged(Path(out)) as (folder, earlier):
         if earlier and earlier.ledger["with_text"] and "rebuild" not in earlier.ledger:
             raise NewssumError(
                 f"{out} holds an original build, which would be lost: give another --out."
             )
-        with open_runner(work, jobs, scheduler) as runner:
+        with runner_in(work_folder, jobs, scheduler) as runner:
             if is_hub_name(source):
                 source = download_dataset(source.as_posix(), runner.work / "hub", network.offline)
             dataset = open_dataset(source)
@@ -60,8 +62,11 @@ def rebuild(
                 Fetcher(store, network) as fetcher,
                 closing(_recovered(dataset, earlier, runner, fetcher)) as results,
             ):
-                _write_rebuilt(dataset, results, folder)
-        write_description(open_dataset(folder), jobs, earlier)
+                rebuilt = _write_rebuilt(dataset, results, folder, network.offline)
+        counts, gone = rebuilt.ledger["rebuild"], Counter(rebuilt.ledger["gone"])
+        if not (counts[IDENTICAL] or counts[CHANGED]):
+            raise NewssumError(f"No page came back, so no dataset was written {explained(gone)}.")
+        write_description(rebuilt, jobs, earlier)
     return open_dataset(out)
 
 
@@ -98,9 +103,12 @@ def _pages(release: Dataset, earlier: Dataset | None) -> Iterator[Row]:
     return (page if old["changed"] else old for page, old in zip(pages, had, strict=True))
 
 
-def _write_rebuilt(release: Dataset, results: Iterator[Recovered], folder: Path) -> None:
+def _write_rebuilt(
+    release: Dataset, results: Iterator[Recovered], folder: Path, offline: bool
+) -> Dataset:
     warnings = _extractor_warnings(release.ledger["extractor"])
     counts = Counter(dict.fromkeys((IDENTICAL, CHANGED, GONE), 0))
+    gone: Counter[str] = Counter()
     to_retry = 0
 
     def fill(rows: list[Row]) -> None:
@@ -108,6 +116,7 @@ def _write_rebuilt(release: Dataset, results: Iterator[Recovered], folder: Path)
         for row, page in pages_of(rows, release.ledger["texts"]):
             found = next(results)
             counts[found.state] += 1
+            gone.update([found.reason] if found.reason else [])
             to_retry += found.to_retry
             page.update(found.values)
             if found.state != IDENTICAL:
@@ -118,7 +127,8 @@ def _write_rebuilt(release: Dataset, results: Iterator[Recovered], folder: Path)
     with (folder / DIFFERENCES).open("w", encoding="utf-8") as differences:
         files = rewrite_files(release, folder, fill)
     if to_retry:
-        warnings.append(f"{to_retry:,} pages could not be fetched for now: run the rebuild again.")
+        again = "without --offline" if offline else "again"
+        warnings.append(f"{to_retry:,} pages could not be fetched for now: rebuild {again}.")
     for warning in warnings:
         log.warning(warning)
     for name in (REJECTED, KNOWN_SPLITS):
@@ -126,10 +136,12 @@ def _write_rebuilt(release: Dataset, results: Iterator[Recovered], folder: Path)
     ledger = release.ledger.copy()
     ledger.update(with_text=True, files=files, other_files=[DIFFERENCES])
     ledger.update(rebuild=dict(counts), release=fingerprint(release.ledger["files"]))
+    ledger["gone"] = dict(gone.most_common())
     ledger["complete"] &= not to_retry
     ledger["to_retry"] += to_retry
     ledger["warnings"] = [*ledger["warnings"], *warnings]
     write_json(folder / LEDGER, ledger)
+    return open_dataset(folder)
 
 
 def _extractor_warnings(released: dict[str, str] | None) -> list[str]:

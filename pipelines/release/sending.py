@@ -31,6 +31,7 @@ class Plan:
     files: tuple[File, ...]
     visibility: str
     commit: str | None = None
+    corpus: str | None = None
 
     def paths(self, action: str) -> list[str]:
         return [file.path for file in self.files if file.action == action]
@@ -57,7 +58,7 @@ def send(
         return plan
     plan = _against(local, staged, before, public)
     show(plan)
-    _check_visibility(plan, before, public)
+    _check_remote(plan, before, public)
     if before and before.held_text and not plan.text:
         log.warning(
             f"An earlier release in {repo.name} had publishers' text, and its history still holds "
@@ -75,7 +76,7 @@ def send(
             upload.create(repo)
             if not (remote := upload.look(repo)):
                 raise NewssumError(f"The token cannot see {repo.name}: use one with write access.")
-        _check_visibility(plan, remote, public)
+        _check_remote(plan, remote, public)
         now = plan if remote == before else _against(local, staged, remote, public)
         added, deleted, head = now.paths("upload"), now.paths("delete"), remote.commit
         if added or deleted:
@@ -111,7 +112,12 @@ def _against(local: Plan, staged: Path, remote: Remote | None, public: bool) -> 
     return replace(local, files=tuple(files), visibility=visibility)
 
 
-def _check_visibility(plan: Plan, remote: Remote | None, public: bool) -> None:
+def _check_remote(plan: Plan, remote: Remote | None, public: bool) -> None:
+    if remote and remote.corpus not in (None, plan.corpus):
+        raise NewssumError(
+            f"{plan.repo} holds {remote.corpus}, which {plan.corpus} would replace: "
+            "give another --repo."
+        )
     if remote and remote.public and not public:
         raise NewssumError(
             f"{plan.repo} exists and is public: pass --public to write to it, or name another."

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import huggingface_hub as hub
 from huggingface_hub.errors import RepositoryNotFoundError
@@ -38,14 +38,23 @@ class Remote:
     digests: dict[str, str] = field(default_factory=dict)
     released: frozenset[str] = frozenset()
     held_text: bool = False
+    corpus: str | None = None
 
 
-def parse_manifest(content: bytes, where: str) -> tuple[frozenset[str], bool]:
-    """The files of a release, and whether they hold publishers' text."""
+class Manifest(NamedTuple):
+    """The files of a release, whether they hold publishers' text, and a dataset's corpus."""
+
+    files: frozenset[str]
+    text: bool
+    corpus: str | None = None
+
+
+def parse_manifest(content: bytes, where: str) -> Manifest:
     try:
         manifest = json.loads(content)
         check_format(manifest["format"], MANIFEST_FORMAT, where)
-        return frozenset([MANIFEST, *manifest["files"]]), manifest["text"] is not False
+        files = frozenset([MANIFEST, *manifest["files"]])
+        return Manifest(files, manifest["text"] is not False, manifest.get("corpus"))
     except (ValueError, KeyError, TypeError):
         raise NewssumError(f"{where} has a damaged {MANIFEST}: restore that file.") from None
 
@@ -67,14 +76,14 @@ def look(repo: Repository) -> Remote | None:
         url = hub.hf_hub_url(repo.name, MANIFEST, **at)
         response = hub.get_session().get(url, headers=build_hf_headers())
         hub.utils.hf_raise_for_status(response)
-        released, text = parse_manifest(response.content, repo.name)
+        released, text, corpus = parse_manifest(response.content, repo.name)
     else:
         # A dataset folder that was uploaded by other means, text and all.
-        text = LEDGER in digests
+        text, corpus = LEDGER in digests, None
         released = frozenset(filter(_SHARD.fullmatch, digests) if text else ())
     text = text or any(_TEXT_MARK in c.title for c in api.list_repo_commits(repo.name, **at))
     released = released.intersection(digests) - {".gitattributes"}
-    return Remote(info.private is not True, info.sha, digests, released, text)
+    return Remote(info.private is not True, info.sha, digests, released, text, corpus)
 
 
 def is_unchanged(path: Path, remote_digest: str | None) -> bool:

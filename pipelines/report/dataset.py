@@ -18,7 +18,7 @@ from pipelines.report.page import render
 
 def report(
     folder: PathLike,
-    selector: str | None = None,
+    selector: str | list[str] | None = None,
     sentences: int | None = None,
     tokens: int | None = None,
     tokenizer: str | None = None,
@@ -94,7 +94,7 @@ def _write_page(dataset: Dataset, statistics: dict[str, Any]) -> None:
     write_text(dataset.folder / REPORT, page)
 
 
-def _selectors(selector: str | None) -> tuple[str, ...]:
+def _selectors(selector: str | list[str] | None) -> tuple[str, ...]:
     names = as_names(selector)
     for name in names:
         check_selector(name)

@@ -17,7 +17,7 @@ _PLAYBACK = re.compile(
     r"""
     (?: (?P<own> https?://(?:(?:web|wayback|www)\.)?archive\.org ) /(?:web/)?
       | (?P<other> (?:https?:)?//[^?#]+? | ) /web/ )
-    (?P<time>\d+) (?:[a-z]{2}_)? /
+    (?P<time>[\d*]+) (?:[a-z]{2}_)? /
     # On any other host, only the scheme tells a capture from a page like /web/2009/story.
     (?: (?P<scheme>https?):/+ | (?(own) /* | (?!) ) )
     (?P<rest>.+)
@@ -63,18 +63,22 @@ def parse_playback(address: str) -> Playback | None:
 
     `archive` is empty in a relative link, and `timestamp` where not even a year is given.
     """
-    if not (match := _PLAYBACK.fullmatch(address)):
+    # With a star it is the calendar of a page's captures, and none of them.
+    if not (match := _PLAYBACK.fullmatch(address)) or "*" in match["time"]:
         return None
     timestamp = match["time"][:14] if len(match["time"]) >= 4 else ""
-    url = f"{match['scheme'] or 'http'}://{match['rest']}"
-    return Playback(match["own"] or match["other"], timestamp, url)
+    return Playback(match["own"] or match["other"], timestamp, _wrapped(match))
 
 
 def original_address(address: str) -> str:
-    """The address less any playback prefix. The archive also has captures of its own captures."""
-    while playback := parse_playback(address):
-        address = playback.url
+    """The page that a capture or a calendar is of. The archive also captures its own captures."""
+    while match := _PLAYBACK.fullmatch(address):
+        address = _wrapped(match)
     return address
+
+
+def _wrapped(match: re.Match[str]) -> str:
+    return f"{match['scheme'] or 'http'}://{match['rest']}"
 
 
 def playback_address(archive: str, timestamp: str, url: str) -> str:

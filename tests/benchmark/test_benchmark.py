@@ -287,3 +287,21 @@ def test_documents_are_not_held_in_memory(monkeypatch):
     tracemalloc.stop()
     assert cell(results, "lead", "rouge2")["value"] == 100
     assert peak < Path("test.jsonl").stat().st_size / 2
+
+
+def test_options_repeat_and_a_rerun_says_which_systems_leave_the_tables():
+    write_lines("test.jsonl", rows())
+    command = ["benchmark", "test.jsonl", "--out", "out"]
+    printed = newssum(*command, "--systems", "lead", "--systems", "centroid", "--json").stdout
+    assert list(json.loads(printed)["systems"]) == ["lead", "centroid"]
+    assert "no longer show centroid" in newssum(*command, "--systems", "lead").stderr
+
+
+def test_one_example_ranks_no_system():
+    results = run("lead", rows(1), predictions=own("mine", ["Other words."]))
+    assert {(row["mark"], row["p"]) for row in results.rows} == {(None, None)}
+
+
+def test_score_says_that_it_pools_splits():
+    lines = [{"prediction": "a b", "reference": "a c", "split": s} for s in ("test.i", "test.ni")]
+    assert "2 splits" in newssum("score", write_lines("both.jsonl", lines)).stderr

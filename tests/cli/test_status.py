@@ -3,7 +3,10 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 from pipelines.corpus.status import status
+from pipelines.errors import NewssumError
 from tests.commands import NEWSSUM, error_of, newssum, wait_until
 from tests.invented import source_page, story
 from tests.servers.dumps import make_dump
@@ -41,3 +44,14 @@ def test_status_follows_a_build_that_runs_is_killed_and_finishes(web):
         web.site.add(f"/{n}", status=404)
     web.build(pages)
     assert (status()["state"], status()["seconds_left"]) == ("finished", None)
+
+
+def test_status_tells_of_a_build_that_left_no_row_or_is_incomplete(web):
+    pages = [story(n, [web.site.add(f"/{n}", "Busy", status=503)]) for n in range(2)]
+    with pytest.raises(NewssumError):
+        web.build(pages)
+    assert (status()["state"], status()["error"][:14]) == ("failed", "No row is left")
+    web.site.add("/0", source_page(0))
+    web.build(pages)
+    assert "Finished" in (printed := newssum("status").stdout)
+    assert "Warning: The build is incomplete" in printed

@@ -121,14 +121,24 @@ def test_each_filter_and_the_paper_preset(fields, reason, in_paper):
     assert (dropped(paper), list(paper.sizes)) == ({reason: 1} if in_paper else {}, ["es"])
 
 
-def test_agency_copy_cut_short_is_a_copy_but_a_shared_blurb_makes_none():
-    whole = " ".join(prose(f"part {n}", 8, "es") for n in range(12))
-    cut = " ".join(whole.split()[:130])
-    rows = [*corpus(a=6), pair("x", "a", article=whole), pair("y", "b", article=f"Efe. {cut}")]
-    assert dropped(build(rows)) == {"near_duplicate": 1}
-    bodies = (" ".join(prose(f"{n} {part}", 8, "es") for part in range(5)) for n in range(6))
-    blurbed = [pair(n, article=f"{cut} {body}") for n, body in enumerate(bodies)]
-    assert dropped(build(blurbed, "blurbed")) == {}
+def long_text(topic, parts):
+    return " ".join(prose(f"{topic} {part}", 8, "es") for part in range(parts))
+
+
+def test_agency_copy_is_kept_once_at_whatever_lengths_it_was_cut():
+    cuts = [long_text(n, 12).split()[:size] for n in range(20) for size in (110, 330, 1200)]
+    rows = [pair(n, article=" ".join(cut), url=None) for n, cut in enumerate(cuts)]
+    assert dropped(build(rows)) == {"near_duplicate": 40}
+
+
+@pytest.mark.parametrize(("papers", "each"), [(1, 2), (3, 2), (10, 2), (1, 30)])
+def test_a_notice_above_different_stories_makes_no_copies(papers, each):
+    notice = " ".join(long_text("notice", 2).split()[:105])
+    rows = [
+        pair(n, f"paper{n % papers}", article=f"{notice} {long_text(n, 4)}")
+        for n in range(papers * each)
+    ]
+    assert dropped(build(rows)) == {}
 
 
 def test_a_changed_filter_measures_nothing_again():

@@ -123,11 +123,12 @@ def test_a_second_run_is_turned_away_and_harms_nothing(world):
         Path("world.toml").read_text().replace("timeout = 1.", "timeout = 200.")
     )
     first, other = world.commands("work", "out", jobs=1), world.commands("work", "other")
+    elsewhere = world.commands("other-work", "out")
     with subprocess.Popen([*NEWSSUM, *first.wikinews], stdout=subprocess.DEVNULL) as run:
         try:
             assert reached.wait(200)
             assert "give another --work" in error_of(*other.crawl)
-            assert "Another run is using out: wait for it" in error_of(*first.wikinews)
+            assert "Another run is using out: wait for it" in error_of(*elsewhere.wikinews)
         finally:
             released.set()
     assert run.returncode == 0

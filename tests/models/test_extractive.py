@@ -112,7 +112,7 @@ load_system("kmeans:mbert", Setup(Budget(3)))
     )
     assert first.stdout == second.stdout
     assert first.stdout.count("\n") == len(SYSTEMS)
-    assert "`models` extra" in first.stderr
+    assert "newssum[models]" in first.stderr
 
 
 def test_workers_and_neighbours_change_nothing():

@@ -88,7 +88,7 @@ def test_no_copy_of_a_held_out_document_is_trained_on():
 def test_workers_change_no_token(monkeypatch):
     Path("a.txt").write_text("\n".join(map(line, range(30))))
     alone = encoded("a.txt")
-    monkeypatch.setattr("pipelines.models.workers._BATCH_CHARACTERS", 500)
+    monkeypatch.setattr("pipelines.corpus.pool._BATCH_CHARACTERS", 500)
     assert encoded("a.txt", folder="b", jobs=2).digest == alone.digest
 
 

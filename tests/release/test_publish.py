@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+import dacsa
 import pipelines.benchmark
 from pipelines.corpus.folder import open_dataset
 from pipelines.errors import NewssumError
@@ -105,20 +106,28 @@ def test_both_corpora_load_and_are_benchmarked_by_name(demo, hub, tmp_path):
     assert scores[0] == scores[1] != []
 
 
+def test_one_corpus_does_not_replace_another(demo, hub):
+    send(demo / "wikinewssum")
+    before = dict(hub.datasets[REPO])
+    assert "holds WikinewsSum, which DACSA would replace" in send(demo / "dacsa", run=error_of)
+    assert hub.datasets[REPO] == before
+
+
 def test_republishing_replaces_stale_shards_and_remembers_text(demo, hub, tmp_path):
-    send(demo / "wikinewssum", "--with-text")
+    send(demo / "dacsa", "--with-text")
+    spanish = dacsa.build("spanish", demo / "dacsa", lang="es").folder
     hub.datasets[REPO]["mine/train-00000.parquet"] = b"the owner's"
-    done = send(demo / "dacsa")
+    done = send(spanish)
     assert "history still holds" in done.stderr
-    assert ["delete", "en/train-00000.parquet"] in map(str.split, done.stdout.splitlines())
-    publish(demo / "dacsa", REPO, save="saved")
+    assert ["delete", "ca/train-00000.parquet"] in map(str.split, done.stdout.splitlines())
+    publish(spanish, REPO, save="saved")
     saved = {path.as_posix(): body for path, body in snapshot(tmp_path / "saved").items()}
     there = dict(hub.datasets[REPO])
     assert there.pop("mine/train-00000.parquet") and there.pop(".gitattributes")
     assert there == saved
     hub.requests.clear()
-    assert "no new commit" in send(demo / "dacsa").stderr
-    assert "must stay private" in send(demo / "dacsa", "--public", run=error_of)
+    assert "no new commit" in send(spanish).stderr
+    assert "must stay private" in send(spanish, "--public", run=error_of)
     assert (writes(hub), len(hub.commits[REPO]), hub.private) == ([], 2, {REPO})
 
 

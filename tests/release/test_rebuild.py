@@ -173,6 +173,19 @@ def test_temporary_failure_leaves_the_rebuild_incomplete_until_a_rerun(web):
     assert (rebuilt.complete, list(rebuilt.rows())) == (True, list(dataset.rows()))
 
 
+def test_rebuild_that_finds_no_page_fails_with_the_remedy(web):
+    release(wikinews(web, 3))
+    with pytest.raises(NewssumError, match=r"No page came back.*\(offline 3\): run without --off"):
+        again(web, network=replace(web.network, offline=True))
+    assert not Path("again").exists()
+
+
+def test_a_release_is_no_input_for_a_build(web):
+    release(newspaper(web))
+    with pytest.raises(NewssumError, match="release is a release without text"):
+        dacsa.build("other", "release")
+
+
 def test_page_that_fails_in_three_runs_is_gone(web):
     release(wikinews(web, 3))
     web.site.add("/0", "Busy", status=503)
@@ -184,8 +197,9 @@ def test_page_that_fails_in_three_runs_is_gone(web):
 def test_addresses_in_a_release_get_the_guards(web):
     release(wikinews(web, 2))
     web.site.log.clear()
-    rebuilt = again(web, network=replace(web.network, allow_private=False))
-    assert (rebuilt.ledger["rebuild"]["gone"], web.site.paths) == (2, [])
+    with pytest.raises(NewssumError, match=r"private_address 2\): pass --allow-private"):
+        again(web, network=replace(web.network, allow_private=False))
+    assert web.site.paths == []
 
 
 def test_other_extractor_is_named_and_a_damaged_release_refused(web):

@@ -73,6 +73,12 @@ PROSE = [
 ]
 
 
+@pytest.mark.parametrize("when", ["*", "20090313*", "20090313080000"])
+def test_a_link_into_the_archive_cites_its_page(when):
+    text = f"Rain.\n== Sources ==\n* [https://web.archive.org/web/{when}/http://a.example/x Rain]"
+    assert [citation.url for citation in read(text, "en").citations] == ["http://a.example/x"]
+
+
 @pytest.mark.parametrize(("code", "text", "news"), PROSE)
 def test_prose(code, text, news):
     assert read(text, code).news == news
