@@ -1,4 +1,4 @@
-"""Generated Wikinews dumps, and a cheap loopback web with the pages that they cite (Linux).
+"""Generated Wikinews dumps, and a cheap loopback web with their sources and newspapers (Linux).
 
 Real sentences are drawn at random, so languages and words are real. A page is computed from its
 number, so the server holds none.
@@ -19,7 +19,7 @@ from tests.commands import json_lines
 from tests.real import real
 from tests.servers.dumps import make_dump
 
-HOSTS, PAGES_PER_STORY = 400, 3
+HOSTS, PAGES_PER_STORY, NEWSPAPERS = 400, 3, 20
 _LANGUAGES = ("en", "es", "en", "es", "ca")
 _WIKITEXT = {
     "en": ("date|March 14, 2009", "Sources", "source|url={}|title={}", "publish"),
@@ -99,16 +99,41 @@ def _page(page, junk=False):
     paragraphs = [" ".join(lines[n : n + 2]) for n in range(0, len(lines), 2)]
     if junk:
         title, paragraphs = "Page not found", [_NOTICE] * 2
+    return _html(language, title, paragraphs)
+
+
+def _article(number):
+    """A newspaper's page, with a standfirst in the article's words."""
+    language, title, drawn = _topic(number)
+    said = random.Random(number).choices(re.findall(r"\w+", " ".join(drawn[:20])), k=22)
+    standfirst = f'<p class="standfirst">{" ".join(said).capitalize()} {number}.</p>'
+    return _html(language, title, [" ".join(drawn[n : n + 2]) for n in range(0, 20, 2)], standfirst)
+
+
+def sitemaps(origins, pages):
+    """The addresses of the newspapers' sitemaps, which share `pages` articles among them."""
+    each = pages // NEWSPAPERS
+    return [f"{origins[n]}/sitemap-{n * each}-{each}.xml" for n in range(NEWSPAPERS)]
+
+
+def _html(language, title, paragraphs, standfirst=""):
     before, after = _furniture(language)
     return (
         f'<!doctype html><html lang="{language}"><head><meta charset="utf-8"><title>{title}</title>'
         f'<meta property="article:published_time" content="2009-03-13">{before}'
-        f"<main><article><h1>{title}</h1><p>{'</p><p>'.join(paragraphs)}</p></article></main>{after}"
+        f"<main><article><h1>{title}</h1>{standfirst}"
+        f"<p>{'</p><p>'.join(paragraphs)}</p></article></main>{after}"
     )
 
 
-def _answer(path):
+def _answer(host, path):
     """Status, headers and body, as a site or as the archive, which has no junk page's original."""
+    if listed := re.fullmatch(r"/sitemap-(\d+)-(\d+)\.xml", path):
+        first, count = map(int, listed.groups())
+        urls = (f"http://{host}/2009/03/13/story-{n}" for n in range(first, first + count))
+        return 200, "", f"<urlset>{''.join(f'<url><loc>{u}</loc></url>' for u in urls)}</urlset>"
+    if story := re.fullmatch(r"/2009/03/13/story-(\d+)", path):
+        return 200, "", _article(int(story[1]))
     asked = re.fullmatch(r"(?:/web/(\d+)id_/(http://[^/]+))?/news/(\d+)", path)
     if not asked:
         return 200 if path.startswith("/cdx/") else 404, "", ""
@@ -130,7 +155,9 @@ class _Connection(asyncio.Protocol):
     def data_received(self, data):
         self.received += data
         if self.received.endswith(b"\r\n\r\n"):
-            status, headers, text = _answer(self.received.split()[1].decode())
+            request = self.received.decode()
+            host = re.search(r"(?im)^host: (\S+)", request)[1]
+            status, headers, text = _answer(host, request.split()[1])
             body, self.received = gzip.compress(text.encode(), 1, mtime=0), b""
             headers += "Content-Type: text/html; charset=utf-8\r\nContent-Encoding: gzip\r\n"
             head = f"HTTP/1.1 {status} X\r\n{headers}Content-Length: {len(body)}\r\n\r\n"
