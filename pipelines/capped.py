@@ -56,8 +56,8 @@ def unpacked_limit(path: Path) -> int:
     return max(ALWAYS_ALLOWED, MAX_RATIO * path.stat().st_size)
 
 
-def bomb_message(path: Path) -> str:
+def bomb_message(path: Path, remedy: str = "unpack it first") -> str:
     return (
         f"{path} unpacks to over {MAX_RATIO} times its size: "
-        "if it is what you meant to give, unpack it first."
+        f"if it is what you meant to give, {remedy}."
     )

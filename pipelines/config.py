@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pipelines.errors import NewssumError
 
 Settings = TypeVar("Settings")
+Names = str | list[str] | tuple[str, ...] | None
 
 PRESETS = ("default", "paper")
 
@@ -39,7 +40,7 @@ def check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
         raise NewssumError(f"Unknown {name} '{value}': use one of {', '.join(choices)}.")
 
 
-def as_names(value: str | list[str] | tuple[str, ...] | None) -> list[str]:
+def as_names(value: Names) -> list[str]:
     """Names given as "a,b" or as a list, in order and without repeats."""
     items = [value] if isinstance(value, str) else value or []
     names = (name.strip() for item in items for name in item.split(","))

@@ -3,3 +3,8 @@
 
 class NewssumError(Exception):
     """A failure whose message names the cause and the remedy, in one line."""
+
+
+def cause_of(error: object) -> str:
+    """Another library's error, fit to stand in that line."""
+    return " ".join(str(error).split())

@@ -25,7 +25,7 @@ from pipelines.benchmark.predictions import Run, predict, read_predictions
 from pipelines.benchmark.report import write_report
 from pipelines.benchmark.results import Results, summarise
 from pipelines.benchmark.stored import StoredExamples, stored
-from pipelines.config import as_names, check_choice
+from pipelines.config import Names, as_names, check_choice
 from pipelines.corpus.example import Example
 from pipelines.corpus.fingerprint import fingerprint
 from pipelines.corpus.view import open_view
@@ -34,8 +34,6 @@ from pipelines.files import PathLike
 from pipelines.models.loading import require_models, weights_fingerprint
 from pipelines.models.registry import check_name, check_selector, generates, load_system
 from pipelines.models.system import Generation, Setup
-
-Names = str | list[str] | tuple[str, ...] | None
 
 
 def run(

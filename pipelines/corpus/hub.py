@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from pipelines.errors import NewssumError
+from pipelines.errors import NewssumError, cause_of
 from pipelines.tables import is_table
 
 _HUB_NAME = re.compile(r"\w[\w-]*/\w[\w.-]*")
@@ -38,6 +38,6 @@ def download_dataset(name: str, cache: Path | None = None, offline: bool = False
         elif refusal:
             cause = "is neither a path nor a dataset that you can see: check the name and HF_TOKEN"
         else:
-            reason = " ".join(str(error).split())[:200]
+            reason = cause_of(error)[:200]
             cause = f"could not be downloaded ({reason}): run again, or give a local copy"
         raise NewssumError(f"{name} {cause}.") from None

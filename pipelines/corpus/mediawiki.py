@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from lxml import etree
 
 from pipelines.capped import Capped, open_unpacked
-from pipelines.errors import NewssumError
+from pipelines.errors import NewssumError, cause_of
 from pipelines.files import PathLike
 
 # MediaWiki stores no text over 2 MiB, and escaping can make that six times as long.
@@ -129,7 +129,7 @@ def _opened(path: Path) -> Iterator[_Stream]:
         cause = "is truncated" if path.stat().st_size else "is empty"
         raise NewssumError(f"{path} {cause}; download it again") from error
     except (OSError, etree.XMLSyntaxError, ValueError) as error:
-        cause = " ".join(str(getattr(error, "msg", error)).split())
+        cause = cause_of(getattr(error, "msg", error))
         raise NewssumError(
             f"{path} is truncated or corrupt ({cause}); download it again"
         ) from error

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.console import log
-from pipelines.errors import NewssumError
+from pipelines.errors import NewssumError, cause_of
 from pipelines.files import PathLike
 from pipelines.tables import BadRow, Column, read_table
 from pipelines.tables.columns import locate
@@ -43,13 +43,13 @@ def names_splits(path: Path) -> bool:
     return bool(next(_file_rows(path))["split"])
 
 
-def file_parts(path: Path) -> list[Part]:
-    """One file is a test split, unless its rows name their own."""
+def file_parts(path: Path, unsplit: bool) -> list[Part]:
+    """One file is a test split if it is `unsplit`: if its rows name none of their own."""
 
     def rows(split: str) -> Iterator[Row]:
         return (row for row in _file_rows(path) if row["split"] == split)
 
-    splits = (row["split"] for row in _file_rows(path)) if names_splits(path) else [""]
+    splits = [""] if unsplit else (row["split"] for row in _file_rows(path))
     return [Part(split or "test", None, partial(rows, split)) for split in dict.fromkeys(splits)]
 
 
@@ -121,7 +121,7 @@ def _other_parts(folder: Path) -> Iterator[Part]:
         configs = datasets.get_dataset_config_names(str(folder))
         splits = {name: datasets.get_dataset_split_names(str(folder), name) for name in configs}
     except (FileNotFoundError, ValueError, RuntimeError) as error:
-        cause = " ".join(str(error).split())[:200]
+        cause = cause_of(error)[:200]
         raise NewssumError(f"{folder} is no dataset ({cause}): give one of its files.") from None
     languages = {config: language_code(config) for config in configs if config != "all"}
     # Configs that are no languages are versions or unions of each other, and must not be pooled.

@@ -25,7 +25,7 @@ _SAMPLED_GROUPS = 40
 class View:
     name: str
     parts: list[Part]
-    # One file whose rows name no splits: it serves as whichever split is asked of it.
+    # One file whose rows name no splits.
     unsplit: bool = False
     # Ids of the rows met so far whose text a rebuild could not find. They are passed over.
     gone: set[str] = field(default_factory=set)
@@ -33,6 +33,10 @@ class View:
     @property
     def splits(self) -> list[str]:
         return list(dict.fromkeys(part.split for part in self.parts))
+
+    def serving_as(self, split: str) -> str:
+        """An unsplit file serves as whichever split is asked of it."""
+        return "test" if self.unsplit else split
 
     def examples(
         self, split: str, languages: Sequence[str] = (), limit: int | None = None
@@ -78,7 +82,8 @@ class View:
 def open_view(dataset: PathLike) -> View:
     path = Path(dataset)
     if path.is_file():
-        return View(path.name, file_parts(path), unsplit=not names_splits(path))
+        unsplit = not names_splits(path)
+        return View(path.name, file_parts(path, unsplit), unsplit)
     if is_hub_name(path):
         name, path = path.as_posix(), download_dataset(path.as_posix())
     elif path.is_dir():
@@ -91,7 +96,7 @@ def open_view(dataset: PathLike) -> View:
 def read_training(dataset: PathLike, seed: int) -> list[Example]:
     """A sample of a dataset's train split, or of a file's rows."""
     view = open_view(dataset)
-    return view.sample("test" if view.unsplit else "train", seed)
+    return view.sample(view.serving_as("train"), seed)
 
 
 def _example(row: Row, part: Part, name: str) -> Example | None:

@@ -59,13 +59,15 @@ class DatasetWriter:
         self,
         corpus: Corpus,
         folder: Path,
-        known: dict[str, str],
         stack: ExitStack,
         earlier: Dataset | None,
+        split_donors: Sequence[Dataset],
     ) -> None:
-        self.known_splits = known
-        # The datasets that `known_splits` came from; a later one overrides an earlier.
-        self.split_donors: list[Dataset] = []
+        # The datasets whose rows keep their splits; a later one overrides an earlier.
+        self.split_donors = split_donors
+        self.known_splits: dict[str, str] = {}
+        for donor in split_donors:
+            self.known_splits |= donor.known_splits()
         self.ledger = stack.enter_context(closing(Ledger(folder / REJECTED)))
         self.notes: dict[str, Any] = {"complete": True, "to_retry": 0, "warnings": []}
         self.notes["extractor"] = None
@@ -133,7 +135,6 @@ def write_dataset(
 ) -> Iterator[DatasetWriter]:
     """Check `out` now, before any long work, and replace its dataset when the block ends well."""
     with suppress(_Unchanged), staged(Path(out)) as (folder, earlier):
-        known: dict[str, str] = {}
         donors = list(filter(None, [earlier, open_dataset(keep_splits) if keep_splits else None]))
         for dataset in donors:
             if dataset.ledger["corpus"] != corpus.name:
@@ -142,10 +143,8 @@ def write_dataset(
                     "give another folder."
                 )
             log.info("Rows already placed by %s keep their splits.", dataset.folder)
-            known |= dataset.known_splits()
         with ExitStack() as stack:
-            writer = DatasetWriter(corpus, folder, known, stack, earlier)
-            writer.split_donors = donors
+            writer = DatasetWriter(corpus, folder, stack, earlier, donors)
             yield writer
             if writer.unchanged:
                 raise _Unchanged
@@ -154,8 +153,8 @@ def write_dataset(
         if not description["files"]:
             dropped = sum((Counter(stage["dropped"]) for stage in description["stages"]), Counter())
             raise NewssumError(f"No row is left, so no dataset was written {explained(dropped)}.")
-        ids = sorted(known)
-        splits = pa.table({"id": ids, "split": [known[id_] for id_ in ids]})
+        ids = sorted(writer.known_splits)
+        splits = pa.table({"id": ids, "split": [writer.known_splits[id_] for id_ in ids]})
         pq.write_table(splits, folder / KNOWN_SPLITS, compression="zstd")
         write_json(folder / LEDGER, description)
         written = open_dataset(folder)

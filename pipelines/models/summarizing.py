@@ -11,7 +11,7 @@ from pipelines.capped import open_unpacked
 from pipelines.console import log
 from pipelines.corpus.example import Example
 from pipelines.corpus.view import read_training
-from pipelines.errors import NewssumError
+from pipelines.errors import NewssumError, cause_of
 from pipelines.files import PathLike, as_paths
 from pipelines.models.registry import check_name, load_system
 from pipelines.models.system import Budget, Generation, Setup
@@ -77,7 +77,7 @@ def _read(paths: list[Path], jobs: int | None) -> Iterator[tuple[str, str]]:
             else:
                 yield name, _plain_text(path, name)
         except (OSError, EOFError) as error:
-            cause = " ".join(str(error).split())
+            cause = cause_of(error)
             raise NewssumError(f"{name} cannot be read ({cause}): copy it again.") from None
 
 

@@ -9,12 +9,12 @@ from pipelines.corpus.folder import LEDGER
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, read_json, write_json
 from pipelines.models.checkpoint import RECIPE, read_recipe
+from pipelines.models.training.folder import RECORD, RESUME
 from pipelines.release.model_card import Model, read_results, scores_of, write_model_card
 from pipelines.release.secrets import VOCABULARIES, scrubbed
 
-_RECORD, _RESUME = "training.json", "resume"
 # A release holds what is named here and nothing else.
-_SETTINGS = ("config.json", "generation_config.json", "tokenizer_config.json", RECIPE, _RECORD)
+_SETTINGS = ("config.json", "generation_config.json", "tokenizer_config.json", RECIPE, RECORD)
 _TOKENISER = (*VOCABULARIES, "spiece.model", "sentencepiece.bpe.model", "tokenizer.model")
 _EXTRAS = ("special_tokens_map.json", "chat_template.jinja", "LICENSE", "NOTICE")
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
@@ -31,7 +31,7 @@ def write_model_release(
         place = "" if checkpoint == source else checkpoint.name
         copy = folder / place
         messages += _copy(checkpoint, copy)
-        record = read_json(copy / _RECORD) if (copy / _RECORD).exists() else {}
+        record = read_json(copy / RECORD) if (copy / RECORD).exists() else {}
         scores = scores_of(benchmark, checkpoint) if benchmark else []
         if benchmark and not scores:
             messages.append(f"{results} has no scores for the model in {checkpoint}.")
@@ -47,7 +47,7 @@ def write_model_release(
 
 def _checkpoints(source: Path, allow_incomplete: bool, messages: list[str]) -> list[Path]:
     def holds_run(path: Path) -> bool:
-        return (path / "config.json").is_file() or (path / _RESUME).is_dir()
+        return (path / "config.json").is_file() or (path / RESUME).is_dir()
 
     runs = [source] if holds_run(source) else sorted(filter(holds_run, source.glob("[!.]*")))
     if not runs or any(not re.fullmatch(r"[a-z]{2,3}(-\w+)?", r.name) for r in runs if r != source):
@@ -55,7 +55,7 @@ def _checkpoints(source: Path, allow_incomplete: bool, messages: list[str]) -> l
             f"{source} has neither a dataset's {LEDGER} nor a model's config.json: "
             "give the --out of a build or of a training run."
         )
-    running = [run for run in runs if (run / _RESUME).is_dir() and not (run / _RECORD).exists()]
+    running = [run for run in runs if (run / RESUME).is_dir() and not (run / RECORD).exists()]
     if running and (running == runs or not allow_incomplete):
         other = "" if running == runs else ", or pass --allow-incomplete to leave it out"
         raise NewssumError(f"Training in {running[0]} has not ended: run it again{other}.")

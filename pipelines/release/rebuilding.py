@@ -75,8 +75,7 @@ def _recovered(
 ) -> Generator[Recovered, None, None]:
     """Every page of the release, in order. Only those without their text are searched for."""
     texts, folder = release.ledger["texts"], runner.work / "pages"
-    same = earlier and earlier.ledger.get("release") == fingerprint(release.ledger["files"])
-    kept = earlier if same and earlier and earlier.intact() == earlier else None
+    kept = earlier if earlier and _is_whole_rebuild_of(earlier, release) else None
 
     def searched() -> Generator[Recovered, None, None]:
         # Read on its own, ahead of the loop below, so that no batch holds any text.
@@ -91,6 +90,14 @@ def _recovered(
                 yield Recovered(IDENTICAL, {column: page[column] for column in texts["columns"]})
             else:
                 yield next(found)
+
+
+def _is_whole_rebuild_of(earlier: Dataset, release: Dataset) -> bool:
+    return earlier.ledger.get("release") == _digest(release) and earlier.intact() == earlier
+
+
+def _digest(release: Dataset) -> str:
+    return fingerprint(release.ledger["files"])
 
 
 def _pages(release: Dataset, earlier: Dataset | None) -> Iterator[Row]:
@@ -135,7 +142,7 @@ def _write_rebuilt(
         shutil.copyfile(release.folder / name, folder / name)
     ledger = release.ledger.copy()
     ledger.update(with_text=True, files=files, other_files=[DIFFERENCES])
-    ledger.update(rebuild=dict(counts), release=fingerprint(release.ledger["files"]))
+    ledger.update(rebuild=dict(counts), release=_digest(release))
     ledger["gone"] = dict(gone.most_common())
     ledger["complete"] &= not to_retry
     ledger["to_retry"] += to_retry

@@ -13,7 +13,7 @@ from huggingface_hub.errors import OfflineModeIsEnabled
 from huggingface_hub.utils import _http
 
 from pipelines.console import log
-from pipelines.errors import NewssumError
+from pipelines.errors import NewssumError, cause_of
 from pipelines.release.upload import Repository
 
 ATTEMPTS = 4
@@ -82,7 +82,7 @@ def _diagnose(error: BaseException, repo: Repository, pause: int) -> tuple[str, 
         cause = f"The connection to the Hub failed ({type(chain[-1]).__name__})"
         return cause, f"check the network and {again}", pause
     # An address may carry a signature, and a malformed header is quoted whole.
-    reason = re.sub(r"https?://\S+", "...", " ".join(str(error).split()))
+    reason = re.sub(r"https?://\S+", "...", cause_of(error))
     reason = reason.replace(hub.get_token() or "\0", "...")[:200]
     return f"Publishing to {repo.name} failed ({reason})", f"mend that and {again}", None
 

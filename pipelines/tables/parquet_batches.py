@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pipelines.capped import MAX_RATIO, unpacked_limit
+from pipelines.capped import bomb_message, unpacked_limit
 from pipelines.errors import NewssumError
 
 _LARGEST_ROW = 64 << 20
@@ -82,10 +82,7 @@ def _repeated(coded: pq.ParquetFile, group: int, column: int, leaf: str) -> int:
 
 
 def _too_much(path: Path) -> NewssumError:
-    return NewssumError(
-        f"{path} unpacks to over {MAX_RATIO} times its size: "
-        "if it is what you meant to give, save it as JSON Lines."
-    )
+    return NewssumError(bomb_message(path, "save it as JSON Lines"))
 
 
 def _too_long(path: Path) -> NewssumError:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipelines.errors import NewssumError
+from pipelines.errors import NewssumError, cause_of
 from pipelines.tables.columns import Column, Guess, known_names
 from pipelines.tables.delimited import delimited_rows
 from pipelines.tables.formats import format_of, open_text
@@ -27,14 +27,14 @@ def read_table(
             empty = False
             yield row
     except OSError as error:
-        cause = " ".join(str(error.strerror or error).split())
+        cause = cause_of(error.strerror or error)
         raise NewssumError(
             f"{path} cannot be read ({cause}): check it, or copy it again."
         ) from None
     except TooLong as error:
         raise NewssumError(f"{path} has {error}: save it with one row on each line.") from None
     except (ValueError, EOFError, RecursionError, csv.Error) as error:
-        cause = " ".join(str(error).split())
+        cause = cause_of(error)
         raise NewssumError(f"{path} cannot be read ({cause}): save or copy it again.") from None
     if empty:
         raise NewssumError(f"{path} has no rows: check that it is the right file.")

@@ -20,7 +20,7 @@ from warcio.exceptions import ArchiveLoadFailed
 
 from pipelines.capped import Capped, unpacked
 from pipelines.console import log
-from pipelines.errors import NewssumError
+from pipelines.errors import NewssumError, cause_of
 from pipelines.files import PathLike
 from pipelines.web.records import BadBody
 from pipelines.web.responses import Response, header_dict, iso
@@ -84,7 +84,7 @@ def iter_raw(path: PathLike) -> Iterator[Response]:
                     pass
                 stream.room = MAX_HEADERS
     except FAULTS as error:
-        cause = " ".join(str(error).split())[:100]
+        cause = cause_of(error)[:100]
         raise NewssumError(
             f"{path} cannot be read as a WARC file ({cause!r}): check the path, or get it again."
         ) from error

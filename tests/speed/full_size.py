@@ -14,18 +14,8 @@ from tests.speed.measure import measured
 from tests.speed.pairs import write_table
 
 STEPS = (
-    *(
-        "help",
-        "crawl",
-        "crawl-again",
-        "crawl-python",
-        "build",
-        "rerun",
-        "filter",
-        "status",
-        "report",
-        "report-python",
-    ),
+    *("help", "crawl", "crawl-again", "crawl-python", "build", "rerun", "filter", "status"),
+    *("report", "report-python"),
     *("publish", "publish-python", "benchmark", "benchmark-python", "build-python"),
     *("rebuild", "rebuild-again", "rebuild-python"),
 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pipelines.corpus.mediawiki import read_header, read_pages
 from pipelines.corpus.view import open_view
-from pipelines.errors import NewssumError
+from pipelines.errors import NewssumError, cause_of
 from pipelines.models.pretraining.inputs import Input
 from pipelines.models.pretraining.wikipedia import hidden_prefixes, prose_sentences
 from pipelines.models.training.data import warn_of_gone
@@ -106,7 +106,7 @@ def _plain_text(given: Input, unit: str) -> Iterator[str]:
             unit = _likely_unit(first, given.in_folder) if unit == "auto" else unit
             yield from _joined(chain(first, lines), unit)
     except (OSError, ValueError, EOFError) as error:
-        cause = " ".join(str(error).split())
+        cause = cause_of(error)
         raise NewssumError(
             f"{given.path} cannot be read ({cause}): copy it again, or leave it out."
         ) from None

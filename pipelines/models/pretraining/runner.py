@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from pipelines.config import PRESETS, as_names, check_choice
+from pipelines.config import PRESETS, Names, as_names, check_choice
 from pipelines.console import log
 from pipelines.corpus.pool import job_count
 from pipelines.errors import NewssumError
@@ -19,8 +19,6 @@ from pipelines.models.training.outcome import Outcome
 from pipelines.models.training.paper import announce_paper
 from pipelines.models.training.schedule import Schedule, check_positive
 from pipelines.models.training.settings import named_languages
-
-Names = str | list[str] | tuple[str, ...] | None
 
 _SHORTEST_WINDOW = 16
 

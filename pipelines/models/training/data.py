@@ -82,7 +82,7 @@ def open_splits(
 ) -> tuple[Split, Split]:
     def split(source: PathLike, name: str) -> Split:
         view = open_view(source)
-        return Split(view, "test" if view.unsplit else name, limit)
+        return Split(view, view.serving_as(name), limit)
 
     training = split(dataset, "train")
     if training.name not in training.view.splits:

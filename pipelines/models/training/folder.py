@@ -13,12 +13,15 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipelines.errors import NewssumError
 from pipelines.files import check_format, read_json, remove_temporaries, replacing, write_json
 from pipelines.locks import holding
-from pipelines.models.training.processes import Processes
+
+if TYPE_CHECKING:
+    # Publishing reads this folder too, and needs no torch.
+    from pipelines.models.training.processes import Processes
 
 RUN_FORMAT = 1
 RECORD = "training.json"
@@ -33,7 +36,7 @@ _MODEL_FILES = (
 
 
 @contextmanager
-def claimed(out: Path, team: Processes) -> Iterator[Path]:
+def claimed(out: Path, team: "Processes") -> Iterator[Path]:
     """Holds `out` for this run, and yields a folder for files that last until it ends."""
     scratch, held = out / RESUME, ExitStack()
 

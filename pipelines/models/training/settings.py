@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from pipelines.config import as_names, check_choice
+from pipelines.config import Names, as_names, check_choice
 from pipelines.models.checkpoint import Recipe
 from pipelines.models.registry import check_selector
 from pipelines.models.training.paper import UNSTATED
@@ -95,7 +95,7 @@ def given_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def named_languages(lang: str | list[str] | tuple[str, ...] | None) -> list[str]:
+def named_languages(lang: Names) -> list[str]:
     """The languages of `--lang`. An empty list stands for all."""
     names = as_names(lang)
     return [] if "all" in names else names
