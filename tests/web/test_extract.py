@@ -111,6 +111,15 @@ def test_charsets(text, actual, header, meta):
     assert extract_article(body, content_type=f"text/html; charset={header}").text == text
 
 
+@pytest.mark.parametrize(
+    ("text", "actual", "stated"),
+    [(SPANISH, "cp1252", "utf-8"), (RUSSIAN, "cp1251", "utf-8"), (RUSSIAN, "cp1251", "latin1")],
+)
+def test_text_in_a_wrong_charset_is_no_article(text, actual, stated):
+    found = extract_article(f'<meta charset="{stated}"><p>{text} {text}</p>'.encode(actual))
+    assert (found.problem, found.text) == ("wrong_charset", "")
+
+
 def test_a_stray_byte_does_not_spoil_a_page():
     body = b'<meta charset="utf-8"><meta name="x" content="\xc3">' + f"<p>{SPANISH}</p>".encode()
     assert extract_article(body).text == SPANISH

@@ -35,6 +35,9 @@ def test_every_edition_reads_a_page_whose_names_it_does_not_know(code):
         ("en", None, "unknown"),
         ("fr", "2025-01-02", "cc-by-sa-4.0"),
         ("de", "2026-01-01", "cc-by-2.5"),
+        ("it", "2025-01-26", "cc-by-2.5"),
+        ("it", "2025-01-30", "unknown"),
+        ("it", "2025-02-10", "cc-by-4.0"),
         ("de", None, "cc-by-2.5"),
     ],
 )

@@ -16,7 +16,7 @@ from pipelines.web.extract.pdf import read_pdf
 from pipelines.web.extract.records import Extracted, Rules, Unreadable
 from pipelines.web.extract.second_opinion import second_opinion
 from pipelines.web.extract.standfirst import find_standfirst, stand_in
-from pipelines.web.extract.strings import ends_sentence, same
+from pipelines.web.extract.strings import ends_sentence, is_garbled, same
 from pipelines.web.wayback import original_address
 
 # With less text than this, narrowing may have settled on a caption or a notice.
@@ -79,6 +79,8 @@ def _with_text(found: Extracted, paragraphs: list[str]) -> Extracted:
     # Pages repeat a paragraph for another screen size or as a pull quote; short lines may recur.
     once = {text if len(text) > 60 else n: text for n, text in enumerate(paragraphs)}
     if text := "\n\n".join(once.values()):
+        if is_garbled(text):
+            raise Unreadable("wrong_charset")
         return replace(found, text=text, language=detect_language(text))
     return replace(found, problem="no_article")
 

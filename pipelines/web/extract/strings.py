@@ -7,6 +7,8 @@ from rapidfuzz.fuzz import partial_ratio, ratio
 
 _INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff\x00-\x08\x0e-\x1b\x7f-\x9f]")
 _NOT_WORD = re.compile(r"[\W_]+")
+# No language has five accented letters in a row: these are Cyrillic or Greek bytes read as Latin.
+_ACCENTS_ONLY = re.compile("[À-ÖØ-öø-ÿ]{5,}")
 _STOP = re.compile(r"[.!?…。！？؟।۔။።][\s\"'”’»“)\]」』]*$")
 
 
@@ -38,3 +40,11 @@ def ends_sentence(text: str) -> bool:
 def weight(text: str) -> int:
     """Length, with dense scripts such as Chinese counted at their worth in Latin letters."""
     return len(text) * 2 if text and text[len(text) // 2] >= "\u2e80" else len(text)
+
+
+def is_garbled(text: str) -> bool:
+    """Whether the page named a charset that is not its own, so that words have lost letters."""
+    sample = text[:4000]
+    lost = sample.count("\ufffd") + sum(map(len, _ACCENTS_ONLY.findall(sample)))
+    # A few broken quotation marks spoil no word.
+    return lost >= max(3, len(sample) / 150)
