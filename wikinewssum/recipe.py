@@ -70,6 +70,9 @@ def build(
         runner_in(folder, jobs, scheduler) as runner,
     ):
         declare_stages(writer)
+        writer.leaks_fail = guarded and not released
+        if limit is not None:
+            writer.notes["trial"] = True
         for language in languages:
             dumps += fetch_dump(
                 language, runner.work / "dumps", network, dumps_url or DUMPS_URL

@@ -46,6 +46,11 @@ class Dataset:
         return self.ledger["complete"]
 
     @property
+    def trial(self) -> bool:
+        """Built with --limit. Older ledgers say so only in their settings."""
+        return bool(self.ledger.get("trial") or (self.ledger.get("settings") or {}).get("limit"))
+
+    @property
     def sizes(self) -> dict[str, dict[str, int]]:
         """Rows by language and split."""
         sizes: dict[str, dict[str, int]] = {}
@@ -97,8 +102,12 @@ class Dataset:
             *self.ledger.get("other_files", []),
         ]
 
-    def known_splits(self) -> dict[str, str]:
+    def known_splits(self, inherited_only: bool = False) -> dict[str, str]:
+        """`inherited_only` is for a trial: the splits that a full build had given before it."""
         table = pq.read_table(self.folder / KNOWN_SPLITS, read_dictionary=["split"])
+        if inherited_only:
+            marked = "inherited" in table.column_names
+            table = table.filter(table["inherited"]) if marked else table.slice(0, 0)
         known: dict[str, str] = {}
         for batch in table.to_batches():
             names = batch["split"].dictionary.to_pylist()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.console import log
@@ -53,7 +54,11 @@ class _Unchanged(Exception):
 
 
 class DatasetWriter:
-    """Takes rows with their splits. `notes` ends up in ledger.json, beside the stages."""
+    """Takes rows with their splits. `notes` ends up in ledger.json, beside the stages.
+
+    A recipe sets `notes["trial"]` for a --limit build, whose splits bind no later build into the
+    same folder, and clears `leaks_fail` where it must leave leaks as they are.
+    """
 
     def __init__(
         self,
@@ -66,8 +71,13 @@ class DatasetWriter:
         # The datasets whose rows keep their splits; a later one overrides an earlier.
         self.split_donors = split_donors
         self.known_splits: dict[str, str] = {}
+        if earlier and earlier.trial:
+            # A trial must not make the folder forget the full build that it replaced.
+            self.known_splits |= earlier.known_splits(inherited_only=True)
         for donor in split_donors:
             self.known_splits |= donor.known_splits()
+        self._inherited = pa.array(list(self.known_splits), pa.string())
+        self.leaks_fail = True
         self.ledger = stack.enter_context(closing(Ledger(folder / REJECTED)))
         self.notes: dict[str, Any] = {"complete": True, "to_retry": 0, "warnings": []}
         self.notes["extractor"] = None
@@ -111,6 +121,14 @@ class DatasetWriter:
         self.known_splits.update(zip(table["id"].to_pylist(), splits, strict=True))
         self._files.add(table, splits)
 
+    def placed(self) -> pa.Table:
+        """The content of splits.parquet."""
+        ids = sorted(self.known_splits)
+        table = pa.table({"id": ids, "split": [self.known_splits[id_] for id_ in ids]})
+        if self.notes.get("trial"):
+            return table.append_column("inherited", pc.is_in(table["id"], self._inherited))
+        return table
+
     def describe(self) -> dict[str, Any]:
         """The content of ledger.json, once the files are closed."""
         return {
@@ -135,14 +153,7 @@ def write_dataset(
 ) -> Iterator[DatasetWriter]:
     """Check `out` now, before any long work, and replace its dataset when the block ends well."""
     with suppress(_Unchanged), staged(Path(out)) as (folder, earlier):
-        donors = list(filter(None, [earlier, open_dataset(keep_splits) if keep_splits else None]))
-        for dataset in donors:
-            if dataset.ledger["corpus"] != corpus.name:
-                raise NewssumError(
-                    f"{dataset.folder} holds {dataset.ledger['corpus']}, not {corpus.name}: "
-                    "give another folder."
-                )
-            log.info("Rows already placed by %s keep their splits.", dataset.folder)
+        donors = _donors(corpus, earlier, open_dataset(keep_splits) if keep_splits else None)
         with ExitStack() as stack:
             writer = DatasetWriter(corpus, folder, stack, earlier, donors)
             yield writer
@@ -153,9 +164,7 @@ def write_dataset(
         if not description["files"]:
             dropped = sum((Counter(stage["dropped"]) for stage in description["stages"]), Counter())
             raise NewssumError(f"No row is left, so no dataset was written {explained(dropped)}.")
-        ids = sorted(writer.known_splits)
-        splits = pa.table({"id": ids, "split": [writer.known_splits[id_] for id_ in ids]})
-        pq.write_table(splits, folder / KNOWN_SPLITS, compression="zstd")
+        pq.write_table(writer.placed(), folder / KNOWN_SPLITS, compression="zstd")
         write_json(folder / LEDGER, description)
         written = open_dataset(folder)
         write_description(written, jobs, earlier)
@@ -163,6 +172,24 @@ def write_dataset(
             _say_what_goes(earlier, written)
         if writer.receipt and written.complete:
             writer.receipt.save(written)
+
+
+def _donors(corpus: Corpus, earlier: Dataset | None, named: Dataset | None) -> list[Dataset]:
+    """A trial gives its splits only when --keep-splits names it: a model may have seen its rows."""
+    donors = []
+    for dataset in filter(None, [earlier, named]):
+        if dataset.ledger["corpus"] != corpus.name:
+            raise NewssumError(
+                f"{dataset.folder} holds {dataset.ledger['corpus']}, not {corpus.name}: "
+                "give another folder."
+            )
+        if dataset.trial and dataset is not named:
+            log.info("%s holds a --limit trial, whose splits bind nothing.", dataset.folder)
+            continue
+        kind = ", a --limit trial that --keep-splits names," if dataset.trial else ""
+        log.info("Rows already placed by %s%s keep their splits.", dataset.folder, kind)
+        donors.append(dataset)
+    return donors
 
 
 def _note_inherited_split(writer: DatasetWriter, corpus: Corpus) -> None:
