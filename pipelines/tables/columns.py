@@ -57,13 +57,14 @@ def locate(
     table: str,
     guess: Guess | None = None,
 ) -> dict[str, int]:
-    """The 0-based place of each wanted column that the table has."""
+    """The 0-based place of each wanted column that the table has. No place serves two of them."""
     names = header or [""] * max(map(len, sample), default=0)
     chosen = {c.key: _chosen(c.choice, names) for c in wanted if c.choice}
     taken = {place for found in chosen.values() for place in found}
     guessed = guess(sample) if guess and not header else {}
-    places = {}
-    for column in wanted:
+    places: dict[str, int] = {}
+    # Where two have the same usual name, the one that cannot be done without gets the column.
+    for column in sorted(wanted, key=lambda column: not column.required):
         if column.choice:
             found = chosen[column.key]
         elif header:
@@ -74,7 +75,14 @@ def locate(
         if column.option:
             remedy = f"choose it with {column.option} NAME or POSITION"
         if len(found) == 1:
+            if rival := next((c for c in wanted if places.get(c.key) == found[0]), None):
+                raise NewssumError(
+                    f"{rival.option or rival.key} and {column.option or column.key} both name "
+                    f"column {found[0] + 1} of {table}, which cannot be the {rival.key} and the "
+                    f"{column.key} at once: give each its own column."
+                )
             places[column.key] = found[0]
+            taken.add(found[0])
         elif found and (column.required or column.option):
             rivals = " and ".join(f"{names[place]!r} (column {place + 1})" for place in found)
             raise NewssumError(f"In {table}, {rivals} could each be the {column.key}: {remedy}.")
@@ -97,9 +105,7 @@ def _usual(
 ) -> list[int]:
     for rank in column.names:
         names = set(map(plain, rank.split()))
-        found = [place for place, name in enumerate(header) if plain(name) in names]
-        if len(found) > 1 or column.required:
-            found = [place for place in found if place not in taken]
+        found = [p for p, name in enumerate(header) if plain(name) in names and p not in taken]
         if len(found) > 1:
             used = [p for p in found if any(p < len(r) and not is_blank(r[p]) for r in sample)]
             found = used or found

@@ -44,7 +44,8 @@ def record_rows(
             # An optional field may first appear far into the file.
             seen |= dict.fromkeys(value)
             unplaced = [column for column in wanted if column.key not in names]
-            names |= _names(unplaced, list(value), [value], table)
+            if free := [name for name in value if name not in names.values()]:
+                names |= _names(unplaced, free, [value], table)
         if lacking := [key for key in required if names[key] not in value]:
             yield BadRow(line, "missing_field", f"no {names[lacking[0]]}")
         else:
