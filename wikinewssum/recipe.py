@@ -21,6 +21,7 @@ from wikinewssum.editions import LANGUAGES, load_edition
 from wikinewssum.filters import Filters, filter_stories
 from wikinewssum.guard.judge import guard_given_sources
 from wikinewssum.guard.repeats import drop_repeats
+from wikinewssum.leaks import drop_leaks, recall, remember, sign_sources
 from wikinewssum.output import WIKINEWSSUM, declare_stages, write_stories
 from wikinewssum.reading import read_dumps
 from wikinewssum.released import read_released
@@ -70,7 +71,6 @@ def build(
         runner_in(folder, jobs, scheduler) as runner,
     ):
         declare_stages(writer)
-        writer.leaks_fail = guarded and not released
         if limit is not None:
             writer.notes["trial"] = True
         for language in languages:
@@ -85,7 +85,10 @@ def build(
             pages = list(chain.from_iterable(runner.read(read_released, sorted(released))))
         else:
             pages = read_dumps(runner, dumps)
-        chosen = choose_stories(runner, pages, writer, seed, limit)
+        earlier = recall(writer)
+        chosen, surveyed = choose_stories(runner, pages, writer, earlier, seed, limit)
+        # Splits that the input's file names fix are someone else's, and stay as they are.
+        writer.leaks_fail = guarded and not any(story.split for story in surveyed)
         if not released:
             chosen, to_retry = fetch_sources(runner, chosen, network, prefer, warcs, guarded)
             writer.mark_incomplete(to_retry)
@@ -94,8 +97,15 @@ def build(
             chosen = guard_given_sources(runner, chosen)
         if guarded:
             chosen = runner.map(drop_repeats, chosen)
-        write_stories(runner.map(filter_stories, chosen, filters), writer)
+        signatures = sign_sources(runner, chosen)
+        chosen = runner.map(filter_stories, chosen, filters)
+        links = {story.id: story.translations for story in surveyed}
+        if guarded:
+            settled = drop_leaks(runner, chosen, signatures, writer.known_splits, earlier, links)
+            chosen = chosen if settled == chosen else runner.map(filter_stories, settled, filters)
+        write_stories(chosen, writer)
 
+        writer.traces = remember(chosen if limit is None else [], signatures, earlier, links)
         writer.notes["settings"] = settings
         if not guarded:
             writer.notes["assumed"] = _ASSUMED

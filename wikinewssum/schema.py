@@ -18,6 +18,8 @@ SOURCE = pa.struct(
         ("changed", pa.bool_()),
     ]
 )
+# `final_url` is where the cited address led.
+_FETCHED = pa.struct([*SOURCE, *_strings("final_url")])
 ROW = pa.schema(
     [
         *_strings("language", "title", "news"),
@@ -30,7 +32,7 @@ ROW = pa.schema(
 )
 STORY = pa.schema(
     [
-        *ROW,
+        *ROW.set(ROW.get_field_index("sources"), pa.field("sources", pa.list_(_FETCHED))),
         ("citations", pa.list_(pa.struct(_strings("url", "title", "date", "archive_url")))),
         ("lost", pa.list_(pa.struct(_strings("url", "stage", "reason")))),
         ("translations", pa.list_(pa.string())),
@@ -42,6 +44,8 @@ STORY = pa.schema(
     ]
 )
 SPLITS = ("train", "validation", "test")
+# A page that more stories cite is a portal or a live page, and says nothing of their events.
+MOST_CITERS = 20
 
 
 def story_id(language: str, title: str) -> str:

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pipelines.corpus.duplicates import connected_groups, near_copies, signature_matrix
 from pipelines.files import text_digest
-from wikinewssum.schema import SPLITS
+from wikinewssum.schema import MOST_CITERS, SPLITS
 from wikinewssum.survey import StoryKeys
 
-# An address that more stories cite is a portal or a live page, and says nothing of their events.
-MOST_CITERS = 20
 _SERIES = 20
 
 Group = list[StoryKeys]
@@ -33,7 +31,7 @@ def assign_splits(groups: Sequence[Group], known: Mapping[str, str], seed: int) 
     def place(stories: Group, split: str) -> None:
         for story in stories:
             splits[story.id] = split
-            filled[story.language, split] += 1
+            filled[story.language, split] += story.present
 
     for group in groups:
         fixed = {story.id: story.split or known.get(story.id) for story in group}
@@ -45,7 +43,7 @@ def assign_splits(groups: Sequence[Group], known: Mapping[str, str], seed: int) 
         else:
             for story in _without_leaks([s for s in group if fixed[s.id]], fixed):
                 place([story], fixed[story.id] or "")
-    sizes = Counter(story.language for group in groups for story in group)
+    sizes = Counter(story.language for group in groups for story in group if story.present)
     for language in sorted(free):
         # Filling the splits in a seeded order moves few stories when the input grows a little.
         for group in sorted(free[language], key=lambda g: text_digest(f"{seed} {g[0].id}")):
@@ -58,10 +56,15 @@ def assign_splits(groups: Sequence[Group], known: Mapping[str, str], seed: int) 
 
 
 def _without_leaks(known: Group, splits: Mapping[str, str | None]) -> Iterator[StoryKeys]:
-    """Of related stories in several splits, those held out furthest stay, as do a release's."""
+    """Of related stories in several splits, those held out furthest stay, as do a release's.
+
+    An earlier row that is not in this build cannot be dropped, so only its own split may stay.
+    """
     for group in group_stories(known):
-        furthest = max(SPLITS.index(splits[story.id]) for story in group)
-        yield from (s for s in group if s.split or splits[s.id] == SPLITS[furthest])
+        gone = {splits[story.id] for story in group if not story.present}
+        furthest = SPLITS[max(SPLITS.index(splits[story.id]) for story in group)]
+        staying = gone or {furthest}
+        yield from (s for s in group if s.split or {splits[s.id]} == staying)
 
 
 def _quotas(stories: int) -> dict[str, int]:
@@ -85,4 +88,6 @@ def _links(stories: Sequence[StoryKeys]) -> Iterator[tuple[int, int]]:
     for sharing in citers.values():
         if len(sharing) <= MOST_CITERS:
             yield from ((sharing[0], other) for other in sharing[1:])
-    yield from near_copies(signature_matrix(b"".join(story.signature for story in stories)))
+    owners = [number for number, story in enumerate(stories) for _ in story.news]
+    signatures = signature_matrix(b"".join(news for story in stories for news in story.news))
+    yield from ((owners[first], owners[second]) for first, second in near_copies(signatures))

@@ -4,30 +4,40 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pipelines.corpus.shards import Shard, rows_of
+from pipelines.corpus.shards import Row, Shard, rows_of
 from pipelines.corpus.writer import DatasetWriter
-from pipelines.web.urls import page_key
-from wikinewssum.schema import story_id
+from pipelines.files import text_digest
+from wikinewssum.leaks import address_key
+from wikinewssum.schema import SPLITS, story_id
 
 _COLUMNS = ["id", "language", "title", "url", "citations", "translations", "signature", "split"]
 _COLUMNS += ["redirect", "skipped", "unknown_templates", "guessed_templates"]
+# These only choose between two pages of one title.
+_CONTENT = ["news", "date", "categories", "sources.list.element.sha256"]
 # Below these shares an edition's conventions were probably misread. Small dumps prove nothing.
 _FEW_ARTICLES, _FEW_WITH_SOURCES, _ENOUGH_PAGES = 0.3, 0.3, 20
 
 
 @dataclass(frozen=True, slots=True)
 class StoryKeys:
-    """What grouping and splitting need of a story. `position` counts pages across the shards."""
+    """What grouping and splitting need of a story. `position` counts pages across the shards.
 
-    position: int
+    It is None for a row of an earlier dataset that this build's input lacks.
+    """
+
+    position: int | None
     id: str
     language: str
     title: str
     url: str
     cited: list[str]
     translations: list[str]
-    signature: bytes
+    news: list[bytes]
     split: str | None
+
+    @property
+    def present(self) -> bool:
+        return self.position is not None
 
 
 @dataclass
@@ -37,36 +47,68 @@ class _Edition:
     guessed_templates: Counter[str] = field(default_factory=Counter)
 
 
-def survey(shards: Sequence[Shard], writer: DatasetWriter) -> list[StoryKeys]:
+def survey(
+    shards: Sequence[Shard], writer: DatasetWriter
+) -> tuple[list[StoryKeys], dict[str, str]]:
+    """The stories in order of id, and the id to which each redirect leads."""
     stories: dict[str, StoryKeys] = {}
+    ranks: dict[str, tuple[int, int, str]] = {}
     editions: dict[str, _Edition] = defaultdict(_Edition)
     redirects: dict[str, str] = {}
-    for position, row in enumerate(rows_of(shards, _COLUMNS)):
+    for position, row in enumerate(rows_of(shards, _COLUMNS + _CONTENT)):
         writer.ledger.enter("article", 1)
+        id_, edition = row["id"], editions[row["language"]]
         reason = row["skipped"] or (None if row["citations"] else "no_source_cited")
-        reason = reason or ("repeated_title" if row["id"] in stories else None)
-        editions[row["language"]].pages[reason] += 1
+        edition.pages[reason or ("repeated_title" if id_ in stories else None)] += 1
         if row["redirect"]:
-            redirects[row["id"]] = story_id(row["language"], row["redirect"])
+            redirects[id_] = story_id(row["language"], row["redirect"])
         if reason:
             writer.ledger.drop("articles", reason, row["title"], row["url"])
             continue
-        editions[row["language"]].unknown_templates.update(row["unknown_templates"] or [])
-        editions[row["language"]].guessed_templates.update(row["guessed_templates"] or [])
-        row["cited"] = [page_key(citation["url"]) for citation in row["citations"]]
-        row["translations"] = [story_id(*link.split(":", 1)) for link in row["translations"] or []]
-        stories[row["id"]] = StoryKeys(position, *(row[name] for name in StoryKeys.__slots__[1:]))
+        edition.unknown_templates.update(row["unknown_templates"] or [])
+        edition.guessed_templates.update(row["guessed_templates"] or [])
+        story, rank = _story_keys(position, row), _rank(row)
+        if id_ in stories:
+            lost = stories[id_] if rank > ranks[id_] else story
+            writer.ledger.drop("articles", "repeated_title", lost.title, lost.url)
+            if lost is story:
+                continue
+        stories[id_], ranks[id_] = story, rank
     for story in stories.values():
         story.translations[:] = [redirects.get(id_, id_) for id_ in story.translations]
     _report(editions, writer)
-    return list(stories.values())
+    return [stories[id_] for id_ in sorted(stories)], redirects
+
+
+def _story_keys(position: int, row: Row) -> StoryKeys:
+    urls = [row["url"], *(citation["url"] for citation in row["citations"])]
+    return StoryKeys(
+        position,
+        row["id"],
+        row["language"],
+        row["title"],
+        row["url"],
+        cited=list(map(address_key, urls)),
+        translations=[story_id(*link.split(":", 1)) for link in row["translations"] or []],
+        news=[row["signature"]],
+        split=row["split"],
+    )
+
+
+def _rank(row: Row) -> tuple[int, int, str]:
+    """Of two pages with one title, the more held out or the longer stays, whichever came first."""
+    return SPLITS.index(row["split"] or "train"), len(row["news"]), text_digest(repr(row))
 
 
 def _report(editions: dict[str, _Edition], writer: DatasetWriter) -> None:
     for name in ("unknown_templates", "guessed_templates"):
         counted = {language: vars(edition)[name] for language, edition in editions.items()}
-        writer.notes[name] = {key: dict(c.most_common(20)) for key, c in counted.items() if c}
-    for language, edition in editions.items():
+        writer.notes[name] = {
+            language: dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:20])
+            for language, counts in sorted(counted.items())
+            if counts
+        }
+    for language, edition in sorted(editions.items()):
         counts = edition.pages
         pages = counts.total() - sum(
             counts[r] for r in ("redirect", "bot_import", "repeated_title")

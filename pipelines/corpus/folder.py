@@ -104,7 +104,8 @@ class Dataset:
 
     def known_splits(self, inherited_only: bool = False) -> dict[str, str]:
         """`inherited_only` is for a trial: the splits that a full build had given before it."""
-        table = pq.read_table(self.folder / KNOWN_SPLITS, read_dictionary=["split"])
+        with pq.ParquetFile(self.folder / KNOWN_SPLITS, read_dictionary=["split"]) as file:
+            table = file.read([name for name in file.schema_arrow.names if name != "trace"])
         if inherited_only:
             marked = "inherited" in table.column_names
             table = table.filter(table["inherited"]) if marked else table.slice(0, 0)
@@ -114,6 +115,13 @@ class Dataset:
             splits = (names[index] for index in batch["split"].indices.to_pylist())
             known.update(zip(batch["id"].to_pylist(), splits, strict=True))
         return known
+
+    def traces(self) -> Iterator[tuple[str, Row]]:
+        """The ids and text-free keys of this dataset's rows and its donors', if it stored any."""
+        with pq.ParquetFile(self.folder / KNOWN_SPLITS) as file:
+            if "trace" in file.schema_arrow.names:
+                for batch in file.iter_batches(10_000, columns=["id", "trace"]):
+                    yield from ((r["id"], r["trace"]) for r in batch.to_pylist() if r["trace"])
 
 
 def open_dataset(folder: PathLike) -> Dataset:

@@ -71,13 +71,16 @@ class DatasetWriter:
         # The datasets whose rows keep their splits; a later one overrides an earlier.
         self.split_donors = split_donors
         self.known_splits: dict[str, str] = {}
-        if earlier and earlier.trial:
+        self.replaced_trial = earlier if earlier and earlier.trial else None
+        if self.replaced_trial:
             # A trial must not make the folder forget the full build that it replaced.
-            self.known_splits |= earlier.known_splits(inherited_only=True)
+            self.known_splits |= self.replaced_trial.known_splits(inherited_only=True)
         for donor in split_donors:
             self.known_splits |= donor.known_splits()
         self._inherited = pa.array(list(self.known_splits), pa.string())
         self.leaks_fail = True
+        # By `id`: keys by which a later build knows copies of these rows. See `Dataset.traces`.
+        self.traces: pa.Table | None = None
         self.ledger = stack.enter_context(closing(Ledger(folder / REJECTED)))
         self.notes: dict[str, Any] = {"complete": True, "to_retry": 0, "warnings": []}
         self.notes["extractor"] = None
@@ -125,6 +128,10 @@ class DatasetWriter:
         """The content of splits.parquet."""
         ids = sorted(self.known_splits)
         table = pa.table({"id": ids, "split": [self.known_splits[id_] for id_ in ids]})
+        if self.traces is not None:
+            rows = pc.index_in(table["id"], self.traces["id"].combine_chunks())
+            traces = self.traces.drop_columns("id").to_struct_array()
+            table = table.append_column("trace", traces.take(rows))
         if self.notes.get("trial"):
             return table.append_column("inherited", pc.is_in(table["id"], self._inherited))
         return table

@@ -165,4 +165,4 @@ def test_editions_built_apart_do_not_leak_when_built_together(caplog):
     splits = splits_of(build(english + german, preset="paper"))
     twins = [{splits.get(headline(n)), splits.get(headline(n + 50))} - {None} for n in range(30)]
     assert all(len(both) == 1 for both in twins)
-    assert len(splits) < 60
+    assert len(splits) == 60
