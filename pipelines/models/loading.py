@@ -1,14 +1,16 @@
 """Pretrained models, from a folder or the Hub. torch is imported only when one is asked for."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from errno import EACCES, EDQUOT, ENOSPC, EROFS
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipelines.corpus.fingerprint import fingerprint, input_fingerprint
-from pipelines.errors import NewssumError
+from pipelines.errors import NewssumError, cause_of
 
 if TYPE_CHECKING:
     import torch
@@ -53,9 +55,11 @@ def load_tokenizer(name: str) -> Any:
 
     with quiet_loading(name):
         tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=is_offline(name))
-        # Without its files, transformers makes a tokeniser that finds every word unknown.
-        if len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise ValueError("it has no tokeniser files")
+        # Without its files, transformers makes a tokeniser of the special tokens and at most a
+        # space, which finds every word unknown.
+        if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
+            files = " or ".join(tokenizer.vocab_files_names.values())
+            raise FileNotFoundError(f"it has no tokeniser files ({files})")
     return tokenizer
 
 
@@ -81,6 +85,8 @@ def load_encoder(
 
 def load_weights(model_class: Any, name: str, dtype: str = "float32", **options: Any) -> Any:
     """The model, on the CPU and in evaluation mode."""
+    # For .bin weights, transformers would have the Hub convert them and download a second copy.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     with quiet_loading(name):
         model, report = model_class.from_pretrained(
             name,
@@ -115,19 +121,22 @@ def weights_fingerprint(name: str) -> str:
         raise _unloadable(name, error) from error
 
 
-@cache
 def is_offline(name: str) -> bool:
     """Whether to read local files only. With no network, transformers retries for minutes."""
-    if Path(name).is_dir():
-        return True
+    return Path(name).is_dir() or _why_unreached(name) is not None
+
+
+@cache
+def _why_unreached(name: str) -> Exception | None:
+    """What kept the Hub from answering about a model. A refusal is an answer."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
     from huggingface_hub.errors import HfHubHTTPError
 
     try:
         get_hf_file_metadata(hf_hub_url(name, "config.json"))
     except Exception as error:
-        return not isinstance(error, HfHubHTTPError)
-    return False
+        return None if isinstance(error, HfHubHTTPError) else error
+    return None
 
 
 @contextmanager
@@ -159,8 +168,93 @@ def silenced() -> Iterator[None]:
 
 
 def _unloadable(name: str, error: Exception) -> NewssumError:
-    cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")[:160]
-    return NewssumError(
-        f"Cannot load the model '{name}' ({cause}): give a model's folder, or its name on the "
-        "Hugging Face Hub with the network on."
+    errors = list(_with_causes(error))
+    cause = (
+        _library_fault(errors)
+        or (_folder_fault(Path(name)) if Path(name).is_dir() else _hub_fault(name, errors))
+        or _file_fault(errors)
     )
+    return NewssumError(f"Cannot load the model '{name}': {cause}.")
+
+
+def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _library_fault(errors: list[BaseException]) -> str | None:
+    # Where it cannot read a SentencePiece model, transformers takes it for a tiktoken file, and
+    # reports only how that failed.
+    if any("tiktoken" in str(error).lower() for error in errors):
+        from transformers.utils import is_protobuf_available, is_sentencepiece_available
+
+        if not (is_sentencepiece_available() and is_protobuf_available()):
+            return "its tokeniser needs sentencepiece and protobuf: pip install 'newssum[models]'"
+    elif missing := next((error for error in errors if isinstance(error, ImportError)), None):
+        return f"it needs another library ({_first_sentence(missing)}): install that"
+    return None
+
+
+def _folder_fault(folder: Path) -> str | None:
+    if not (folder / "config.json").is_file():
+        return "that folder has no config.json: give a checkpoint's folder"
+    for pattern in ("*.model", "*.safetensors", "pytorch_model*.bin"):
+        for file in folder.glob(pattern):
+            small = file.is_file() and file.stat().st_size < 1024
+            if small and file.read_bytes().startswith(b"version https://git-lfs"):
+                return f"{file.name} is only a Git LFS pointer: run `git lfs pull` in that folder"
+    return None
+
+
+def _hub_fault(name: str, errors: list[BaseException]) -> str | None:
+    from huggingface_hub.errors import (
+        GatedRepoError,
+        HfHubHTTPError,
+        HFValidationError,
+        OfflineModeIsEnabled,
+    )
+
+    unreached = _why_unreached(name)
+    if isinstance(unreached, HFValidationError):
+        return "there is no such folder: give a checkpoint's folder, or its name on the Hub"
+    if refusal := next((error for error in errors if isinstance(error, HfHubHTTPError)), None):
+        status = refusal.response.status_code
+        if isinstance(refusal, GatedRepoError):
+            return "it is gated: accept its terms on the Hub, and give your token in HF_TOKEN"
+        if status in (401, 404):
+            return (
+                "there is no such folder, and the Hub shows no such checkpoint: check the name, "
+                "and for a private one HF_TOKEN"
+            )
+        remedy = "check HF_TOKEN and any proxy or mirror" if status == 403 else "try again later"
+        return f"the Hub answered {status}: {remedy}"
+    # The libraries report a file that is not in the cache as an OSError with no error number.
+    if unreached and isinstance(errors[-1], OSError) and errors[-1].errno is None:
+        absent = "it is no folder and not in the cache, and"
+        if isinstance(unreached, OfflineModeIsEnabled):
+            return f"{absent} HF_HUB_OFFLINE is set: check the name, or unset that"
+        why = _first_sentence(unreached)
+        return f"{absent} the Hub cannot be reached ({why}): check the name and the network"
+    if any(type(error).__module__.startswith("httpx") for error in errors):
+        return f"its download broke off ({_first_sentence(errors[-1])}): check the network"
+    return None
+
+
+def _file_fault(errors: list[BaseException]) -> str:
+    root = errors[-1]
+    if isinstance(root, MemoryError) or "allocate memory" in str(root):
+        return "there is not enough memory: free some, or use a smaller model"
+    if isinstance(root, OSError) and root.errno in (ENOSPC, EDQUOT, EACCES, EROFS):
+        return f"{_first_sentence(root)}: mend that, or move the model or its cache (HF_HOME)"
+    if any("tiktoken" in str(error).lower() for error in errors):
+        return "its tokeniser's .model file is no SentencePiece model: copy or download it again"
+    unreadable = ("SafetensorError", "UnpicklingError", "EOFError", "PytorchStreamReader")
+    if any(mark in repr(root) for mark in unreadable):
+        return f"its weights are damaged ({_first_sentence(root)}): copy or download them again"
+    return f"{_first_sentence(errors[0])}: give a whole checkpoint of a kind that fits this use"
+
+
+def _first_sentence(error: BaseException) -> str:
+    sentence = cause_of(error).partition(". ")[0].rstrip(".")[:240]
+    return sentence or type(error).__name__
