@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,44 @@ def test_only_a_datasets_train_split_is_read():
     assert texts(encoded("all", folder="from above")) == train
     with pytest.raises(NewssumError, match="not of its dataset's train split"):
         encoded("all/set/es/test.i-00000.parquet")
+
+
+@pytest.mark.parametrize("unit", ["line", "file"])
+def test_other_inputs_bring_no_validation_or_test_text(unit):
+    rows = [
+        {"article": prose(n, 14, "es"), "summary": prose(n, 1, "es", 1), "source": "ab"[n // 36]}
+        for n in range(40)
+    ]
+    table = write_lines("pairs.jsonl", rows)
+    dataset = dacsa.build("set", table, hold_out="b", per_source=2, jobs=1)
+    scored = [row for split in ("validation", "test.i") for row in dataset.rows(split=split)]
+    copies = [
+        f"Portada. {row['summary']} {' '.join(row['article'].split()[:96])}" for row in scored
+    ]
+    fresh = [line(n) for n in range(50, 60)]
+    Path("crawl.txt").write_text("\n".join([*fresh, *map(str.upper, copies)]), encoding="utf-8")
+    found = " ".join(texts(encoded("set", table, "crawl.txt", document=unit))).lower()
+    assert all(text.lower() in found for text in fresh)
+    for row in scored:
+        assert row["summary"].lower() not in found
+        assert row["article"][:90].lower() not in found
+    assert all(row["article"][:90].lower() in found for row in dataset.rows(split="train"))
+
+
+def test_a_file_named_like_a_test_split_is_refused():
+    Path("test.txt").write_text("\n".join(map(line, range(6))))
+    with pytest.raises(NewssumError, match="named like a held-out split"):
+        encoded("test.txt")
+
+
+def test_hard_wrapped_text_keeps_its_sentences():
+    Path("wrapped.txt").write_text("\n\n".join(textwrap.fill(line(n), 70) for n in range(6)))
+    Path("plain.txt").write_text("\n".join(map(line, range(6))))
+    assert list(filter(None, articles(Path("wrapped.txt")))) == list(
+        filter(None, articles(Path("plain.txt")))
+    )
+    Path("heading.txt").write_text(f"A heading\n{line(0, 1)}\n\n{line(1)}")
+    assert articles(Path("heading.txt"))[0] == ["A heading", line(0, 1)]
 
 
 def test_a_folder_gives_each_kind_of_text_but_no_held_out_split():

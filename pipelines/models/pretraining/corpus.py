@@ -16,6 +16,7 @@ from pipelines.files import check_format, read_json, write_json, write_text
 from pipelines.models.pretraining.documents import Document, read_documents
 from pipelines.models.pretraining.inputs import Input, input_digest
 from pipelines.models.pretraining.spool import read_spool, write_spool
+from pipelines.models.pretraining.unseen import scored_documents
 from pipelines.models.pretraining.vocabulary import train_tokenizer
 from pipelines.models.pretraining.windows import Windows, cut_windows, writing_windows
 
@@ -87,7 +88,9 @@ def _is_prepared(folder: Path, key: dict[str, Any], in_use: bool) -> bool:
 def _build(inputs: list[Input], folder: Path, encoding: Encoding, jobs: int) -> dict[str, Any]:
     spool = folder / "sentences.arrow"
     try:
-        last_held_out = write_spool(_documents(inputs, encoding), spool, jobs)
+        last_held_out = write_spool(
+            _documents(inputs, encoding), scored_documents(inputs), spool, jobs
+        )
         log.info("Training the tokeniser.")
         tokenizer = train_tokenizer(_sample(spool, last_held_out), encoding.vocab_size)
         write_text(folder / "tokenizer.json", tokenizer.to_str())

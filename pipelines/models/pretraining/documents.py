@@ -23,6 +23,8 @@ UNITS = ("auto", "line", "block", "file")
 _LONGEST = 200_000
 _LINES_TO_JUDGE = 200
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# A line break within a paragraph, with the characters before and after it.
+_INNER_BREAK = re.compile(r"(\S)[ \t\r]*\n[ \t]*(?=(\S))")
 _COLUMNS = [
     Column("text", ("text", "article", "body", "content", "document", "documents sources"), True),
     Column("language", ("language", "lang")),
@@ -125,6 +127,13 @@ def _joined(lines: Iterator[str], unit: str) -> Iterator[str]:
         held.append(line)
         size += len(line)
         if unit == "line" or size >= _LONGEST or (unit == "block" and line.isspace()):
-            yield "".join(held)
+            yield _unwrapped("".join(held))
             held, size = [], 0
-    yield "".join(held)
+    yield _unwrapped("".join(held))
+
+
+def _unwrapped(text: str) -> str:
+    """Hard-wrapped text, where many lines go on in lower case, with each paragraph on one line."""
+    breaks = _INNER_BREAK.findall(text)
+    within_sentences = sum(last not in ".!?…" and first.islower() for last, first in breaks)
+    return _INNER_BREAK.sub(r"\1 ", text) if 3 * within_sentences > len(breaks) else text

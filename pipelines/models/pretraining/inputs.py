@@ -57,7 +57,10 @@ def _named(path: Path, out: Path) -> list[Input]:
                 raise NewssumError(
                     f"{path} is not of its dataset's train split: give the dataset's folder."
                 )
-            log.warning("%s is named like a held-out split: do not score the model on it.", path)
+            raise NewssumError(
+                f"{path} is named like a held-out split: leave it out, or rename it if no model "
+                "is to be scored on it."
+            )
         return [Input(_kind(path) or "text", path)]
     if is_hub_name(path):
         return [Input("dataset", download_dataset(path.as_posix()))]

@@ -8,10 +8,11 @@ from pathlib import Path
 import pyarrow as pa
 import xxhash
 
-from pipelines.console import progress
+from pipelines.console import log, progress
 from pipelines.corpus.pool import batched, mapped
 from pipelines.errors import NewssumError
 from pipelines.models.pretraining.documents import Document, sentences_of
+from pipelines.models.pretraining.unseen import Unseen
 
 _SCHEMA = pa.schema([("key", pa.uint64()), ("sentences", pa.list_(pa.string()))])
 _BATCHES_WITHOUT_WORKERS = 4
@@ -19,12 +20,15 @@ _HELD_OUT_SHARE = 0.02
 _MOST_HELD_OUT = 500
 
 
-def write_spool(documents: Iterable[Document], path: Path, jobs: int) -> int:
-    """Return the highest key that is held out.
+def write_spool(
+    documents: Iterable[Document], scored: Iterable[Document], path: Path, jobs: int
+) -> int:
+    """Leave out what `documents` copy of `scored`, and return the highest key that is held out.
 
     A key is a hash of the text, so copies of a document fall on the same side, and neither the
     seed nor the order of the inputs changes which side that is.
     """
+    unseen = Unseen(s for batch in _split_all(scored, jobs) for each in batch for s in each)
     lowest: list[int] = []
     count = 0
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
@@ -33,12 +37,17 @@ def write_spool(documents: Iterable[Document], path: Path, jobs: int) -> int:
         progress("read", None, "documents") as advance,
     ):
         for batch in _split_all(documents, jobs):
-            file.write_batch(batch)
-            rows = zip(batch["key"].to_pylist(), batch["sentences"].value_lengths(), strict=True)
-            keys = [key for key, sentences in rows if sentences.as_py() > 1]
+            kept = list(filter(None, map(unseen.removed_from, batch)))
+            keys = [xxhash.xxh3_64_intdigest(" ".join(sentences).encode()) for sentences in kept]
+            file.write_batch(pa.record_batch([keys, kept], schema=_SCHEMA))
+            keys = [key for key, sentences in zip(keys, kept, strict=True) if len(sentences) > 1]
             lowest = heapq.nsmallest(2 * _MOST_HELD_OUT, {*lowest, *keys})
             count += len(keys)
             advance(len(batch))
+    if unseen.documents_met:
+        log.info(
+            f"Left out what {unseen.documents_met:,} documents copy of validation and test splits."
+        )
     if len(lowest) < 2:
         raise NewssumError(
             "Pretraining needs two or more different documents of several sentences, and found "
@@ -55,7 +64,7 @@ def read_spool(path: Path) -> Iterator[list[tuple[int, list[str]]]]:
             yield list(zip(batch["key"].to_pylist(), batch["sentences"].to_pylist(), strict=True))
 
 
-def _split_all(documents: Iterable[Document], jobs: int) -> Iterator[pa.RecordBatch]:
+def _split_all(documents: Iterable[Document], jobs: int) -> Iterator[list[list[str]]]:
     """A small corpus starts no worker."""
     batches = batched(documents, lambda document: len(document.text))
     yield from map(_split, batches if jobs == 1 else islice(batches, _BATCHES_WITHOUT_WORKERS))
@@ -63,7 +72,5 @@ def _split_all(documents: Iterable[Document], jobs: int) -> Iterator[pa.RecordBa
         yield from mapped(_split, chain([following], batches), jobs)
 
 
-def _split(documents: list[Document]) -> pa.RecordBatch:
-    split = [sentences for document in documents if (sentences := sentences_of(document))]
-    keys = [xxhash.xxh3_64_intdigest(" ".join(sentences).encode()) for sentences in split]
-    return pa.record_batch([keys, split], schema=_SCHEMA)
+def _split(documents: list[Document]) -> list[list[str]]:
+    return [sentences_of(document) for document in documents]
