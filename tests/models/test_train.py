@@ -349,3 +349,10 @@ def test_the_config_file_sets_options(tmp_path, t5):
     (tmp_path / "run.toml").write_text('scenario = "bilingual"\nlearning-rate = 1e-3\n')
     line = error_of("train", news(), "--model", t5, "--out", "out", "--config", "run.toml")
     assert "Unknown scenario 'bilingual'" in line
+
+
+def test_an_input_with_a_copy_in_training_is_never_held_out(t5):
+    repeated, single = news(topics=[*range(9), *range(9), 30]), news("single.jsonl", [30])
+    for seed in range(3):
+        (outcome,) = train(repeated, t5, f"out{seed}", max_steps=1, seed=seed, **QUICK)
+        assert outcome.initial_loss == pytest.approx(plain_loss(t5, single), rel=1e-5)

@@ -2,11 +2,13 @@
 
 import json
 import random
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import xxhash
 
 from pipelines.console import log, progress
@@ -27,6 +29,8 @@ class Survey:
     counts: dict[str, int]
     digests: dict[str, str]
     multi_document: bool
+    # A hash of each example's documents.
+    inputs: "dict[str, array[int]]"
 
 
 @dataclass(frozen=True)
@@ -41,17 +45,20 @@ class Split:
     def survey(self, languages: Sequence[str]) -> Survey:
         counts: Counter[str] = Counter()
         digests: dict[str, xxhash.xxh3_128] = {}
+        inputs: dict[str, array[int]] = {}
         multi_document, gone_before = False, len(self.view.gone)
         with progress(f"Reading {self.view.name}", None, "examples") as advance:
             for example in self.examples(languages):
                 counts[example.language] += 1
                 digest = digests.setdefault(example.language, xxhash.xxh3_128())
                 digest.update(json.dumps([example.summary, example.documents]).encode())
+                key = xxhash.xxh3_64_intdigest(json.dumps(example.documents).encode())
+                inputs.setdefault(example.language, array("Q")).append(key)
                 multi_document |= is_multi_document([example])
                 advance()
         warn_of_gone(len(self.view.gone) - gone_before, self.view.name)
         hashes = {language: digest.hexdigest() for language, digest in digests.items()}
-        return Survey(dict(counts), hashes, multi_document)
+        return Survey(dict(counts), hashes, multi_document, inputs)
 
 
 @dataclass(frozen=True)
@@ -105,8 +112,8 @@ def data_for(
     )
     holding = not validation.count
     if holding:
-        counts = {language: surveys[0].counts[language] for language in languages}
-        training, validation = _hold_out(training, counts, seed)
+        inputs = {language: surveys[0].inputs[language] for language in languages}
+        training, validation = _hold_out(training, inputs, seed)
     digests = [[survey.digests.get(language) for language in languages] for survey in surveys]
     about = {
         "name": splits[0].view.name,
@@ -118,16 +125,20 @@ def data_for(
     return Data(training, validation, about)
 
 
-def _hold_out(rows: Rows, counts: dict[str, int], seed: int) -> tuple[Rows, Rows]:
+def _hold_out(rows: Rows, inputs: "dict[str, array[int]]", seed: int) -> tuple[Rows, Rows]:
+    """Only inputs that occur once can be held out: a copy would be trained on."""
+    keys, copies = np.unique(np.concatenate(list(inputs.values())), return_counts=True)
     held: set[tuple[str, int]] = set()
-    for language, count in counts.items():
-        size = min(max(1, round(count * _HELD_OUT_SHARE)), _HELD_OUT_MOST, count - 1)
-        places = random.Random(f"{seed} {language}").sample(range(count), size)
+    for language, own in inputs.items():
+        single = np.flatnonzero(~np.isin(own, keys[copies > 1])).tolist()
+        wanted = max(1, round(len(own) * _HELD_OUT_SHARE))
+        size = min(wanted, _HELD_OUT_MOST, len(own) - 1, len(single))
+        places = random.Random(f"{seed} {language}").sample(single, size)
         held.update((language, place) for place in places)
     if not held:
         raise NewssumError(
-            f"One example in {', '.join(counts)} is too few to train and validate on: add more, "
-            "or choose other languages with --lang."
+            f"The examples in {', '.join(inputs)} are too few to train and validate on, or all "
+            "repeated: add more, give --validation, or choose other languages with --lang."
         )
 
     def read(wanted: bool) -> Iterator[Example]:
