@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 from pipelines.lazy import exports
 
 if TYPE_CHECKING:
+    from pipelines.benchmark.examples import export_test_set
     from pipelines.benchmark.runner import run
     from pipelines.benchmark.scoring import score
 
-__all__ = ["run", "score"]
-__getattr__ = exports(__name__, run="runner", score="scoring")
+__all__ = ["export_test_set", "run", "score"]
+__getattr__ = exports(__name__, export_test_set="examples", run="runner", score="scoring")

@@ -1,32 +1,86 @@
 """Which examples a benchmark tests and learns from."""
 
+import heapq
+import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
-from pipelines.config import check_choice
+from pipelines.benchmark.stored import StoredExamples, stored
+from pipelines.config import Names, as_names, check_choice
 from pipelines.console import log, progress
 from pipelines.corpus.example import Example, is_multi_document
-from pipelines.corpus.view import View, read_training
+from pipelines.corpus.sampling import lot
+from pipelines.corpus.view import View, open_view, read_training
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike
-
-_TELLING_ROWS = 1000
+from pipelines.files import PathLike, replacing
 
 
-def tested_examples(
-    view: View, splits: Sequence[str], languages: Sequence[str], limit: int | None
-) -> Iterator[Example]:
-    for split in splits:
-        check_choice("split", split, tuple(view.splits))
-    chosen = splits or [split for split in view.splits if split.startswith("test")]
-    if not chosen:
+@dataclass(frozen=True)
+class Tested:
+    """`whole` has every example of the chosen splits and languages, in the dataset's order."""
+
+    view: View
+    splits: list[str]
+    whole: StoredExamples
+    # The places in `whole` of the examples that --limit keeps, and those examples.
+    places: Sequence[int]
+    examples: StoredExamples
+    # Whether --split or --lang chose a part of the dataset.
+    narrowed: bool
+
+
+@contextmanager
+def open_tested(
+    dataset: PathLike, split: Names, lang: Names, limit: int | None
+) -> Iterator[Tested]:
+    if limit is not None and limit < 1:
+        raise NewssumError(f"--limit must be 1 or more, not {limit}.")
+    view = open_view(dataset)
+    for name in as_names(split):
+        check_choice("split", name, tuple(view.splits))
+    splits = as_names(split) or sorted(name for name in view.splits if name.startswith("test"))
+    if not splits:
         raise NewssumError(
             f"{view.name} has no test split: --split takes {', '.join(view.splits)}."
         )
+    with stored(_read(view, splits, as_names(lang))) as whole:
+        places = _limited(whole, limit) if limit else range(len(whole))
+        examples = whole.only(places) if limit else whole
+        yield Tested(view, splits, whole, places, examples, bool(split or lang))
+
+
+def export_test_set(
+    dataset: PathLike,
+    out: PathLike,
+    *,
+    split: Names = None,
+    lang: Names = None,
+    limit: int | None = None,
+) -> int:
+    """Writes the examples that `run` tests under these options, with ids. Returns their number."""
+    path = Path(out)
+    if path.suffix != ".jsonl":
+        raise NewssumError(f"The test set is written as JSON Lines: end {path} with .jsonl.")
+    if path.exists():
+        raise NewssumError(f"{path} would be overwritten: remove it, or give another --out.")
+    with (
+        open_tested(dataset, split, lang, limit) as tested,
+        replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8") as file,
+    ):
+        for example in tested.examples:
+            file.write(json.dumps(asdict(example), ensure_ascii=False) + "\n")
+        return len(tested.examples)
+
+
+def _read(view: View, splits: Sequence[str], languages: Sequence[str]) -> Iterator[Example]:
     found = set()
     with progress(f"Reading {view.name}", None, "examples") as advance:
-        for split in chosen:
-            for example in view.examples(split, languages, limit):
+        for split in splits:
+            for example in view.examples(split, languages):
                 found.add(example.language)
                 yield example
                 advance()
@@ -34,6 +88,14 @@ def tested_examples(
         raise NewssumError(f"{view.name} has no test example in the language {min(absent)!r}.")
     if not found:
         raise NewssumError(f"Every test row of {view.name} has lost its text: rebuild it again.")
+
+
+def _limited(examples: Sequence[Example], limit: int) -> list[int]:
+    """Not the first rows, which in a sorted file are one newspaper's or one month's."""
+    lots = defaultdict(list)
+    for place, example in enumerate(examples):
+        lots[example.split, example.language].append((lot(example), place))
+    return sorted(place for own in lots.values() for _, place in heapq.nsmallest(limit, own))
 
 
 def training_examples(
@@ -53,7 +115,6 @@ def training_examples(
     return unseen
 
 
-def holds_stories(view: View, tested: Sequence[Example]) -> bool:
+def holds_stories(tested: Tested) -> bool:
     # Also from rows that are not tested, so that --limit and --lang do not change a prediction.
-    opening = islice(view.examples(tested[0].split), _TELLING_ROWS)
-    return is_multi_document(tested) or is_multi_document(opening)
+    return any(is_multi_document(tested.view.as_declared(split)) for split in tested.splits)

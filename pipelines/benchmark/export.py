@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from pipelines.benchmark.results import RESULTS, Results, Row
-from pipelines.benchmark.tables import LEGEND, Line, Table, result_tables
+from pipelines.benchmark.tables import LEGEND, Line, Table, result_tables, table_notes
 from pipelines.console import log
 from pipelines.errors import NewssumError
 from pipelines.files import read_json, write_json, write_text
@@ -17,12 +17,14 @@ _CSV = ("system", "split", "language", "subset", "metric", "value", "low", "high
 
 
 def write_results(results: Results) -> None:
-    tables = result_tables(results)
+    tables, notes = result_tables(results), table_notes(results)
     _say_what_goes(results)
     write_json(results.folder / RESULTS, results.as_json())
     write_text(results.folder / "results.csv", _csv(results))
-    write_text(results.folder / "results.md", "\n".join(_markdown(tables, results.signature)))
-    write_text(results.folder / "results.tex", "\n".join(_latex(tables, results.signature)))
+    write_text(
+        results.folder / "results.md", "\n".join(_markdown(tables, notes, results.signature))
+    )
+    write_text(results.folder / "results.tex", "\n".join(_latex(tables, notes, results.signature)))
 
 
 def line_cells(
@@ -57,16 +59,21 @@ def _say_what_goes(results: Results) -> None:
 def _csv(results: Results) -> str:
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow(_CSV)
+    writer.writerow([*_CSV, "settings"])
+    settings = {
+        label: system.get("description", system["system"])
+        for label, system in results.about["systems"].items()
+    }
     for row in [*results.rows, *results.breakdowns]:
-        cells = (row.get(name) for name in _CSV)
+        cells = [*map(row.get, _CSV), settings[row["system"]]]
         writer.writerow(spreadsheet_text(c) if isinstance(c, str) else c for c in cells)
     return buffer.getvalue()
 
 
-def _markdown(tables: list[Table], signature: str) -> Iterator[str]:
+def _markdown(tables: list[Table], notes: list[str], signature: str) -> Iterator[str]:
     yield f"Means with 95% intervals. Bold and italics mark {LEGEND}.\n"
-    yield f"Signature: {markdown_text(signature)}\n"
+    yield from (f"- {markdown_text(note)}" for note in notes)
+    yield f"\nSignature: {markdown_text(signature)}\n"
     for table in tables:
         yield f"## {markdown_text(table.title)}\n"
         yield f"| {' | '.join(map(markdown_text, table.header))} |"
@@ -76,7 +83,7 @@ def _markdown(tables: list[Table], signature: str) -> Iterator[str]:
         yield ""
 
 
-def _latex(tables: list[Table], signature: str) -> Iterator[str]:
+def _latex(tables: list[Table], notes: list[str], signature: str) -> Iterator[str]:
     yield "% Needs the packages booktabs and adjustbox."
     yield "% " + re.sub(r"\s", " ", signature)
     legend = LEGEND.replace("p >= 0.05", r"$p \geq 0.05$")
@@ -89,8 +96,11 @@ def _latex(tables: list[Table], signature: str) -> Iterator[str]:
             cells = line_cells(line, latex_text, *marks)
             yield "\\midrule\n" * line.apart + " & ".join(cells) + " \\\\"
         yield "\\bottomrule\n\\end{tabular}\n\\end{adjustbox}"
-        caption = (
-            f"{latex_text(table.title)}, with 95\\% intervals. Bold and underline mark {legend}."
-        )
-        yield f"\\caption{{{caption}}}\n\\end{{table*}}"
+        caption = f"{latex_text(table.title)}, with 95\\% intervals."
+        caption += f" Bold and underline mark {legend}." * table.has_marks
+        yield f"\\caption{{{caption}}}"
+        # Under every table, since each is copied into a paper by itself.
+        yield "{\\footnotesize\\raggedright"
+        yield from (f"{latex_text(note)}\\par" for note in notes)
+        yield "}\n\\end{table*}"
     yield ""

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipelines.console import log
 from pipelines.errors import NewssumError
 from pipelines.tables import BadRow, Column, read_table
 from pipelines.tables.cells import items_of
 from pipelines.tables.formats import open_text
+from pipelines.tables.lines import keep_line_ends
 
 USUAL_NAMES = {
     "prediction": (
@@ -27,6 +27,7 @@ class Inputs(NamedTuple):
     references: list[list[str]]
     documents: list[list[str]] | None
     languages: list[str]
+    splits: Sequence[str] = ()
 
 
 def from_table(path: Path, choices: Mapping[str, str | None]) -> Inputs:
@@ -36,12 +37,12 @@ def from_table(path: Path, choices: Mapping[str, str | None]) -> Inputs:
         for key, names in USUAL_NAMES.items()
     ]
     predictions, references, documents, languages = [], [], [], []
-    splits: set[str] = set()
+    splits = []
     for row in read_table(path, [*wanted, Column("split", ("split",))]):
         place = f"{path}{f'[{row.sheet}]' if row.sheet else ''}:{row.line}"
         if isinstance(row, BadRow):
             raise NewssumError(f"{place} cannot be scored ({row.cause}): mend or remove the row.")
-        splits.add(str(row.cells.pop("split") or ""))
+        splits.append(str(row.cells.pop("split") or ""))
         cells = {key: texts_of(cell, key, place) for key, cell in row.cells.items()}
         if not any(map(str.strip, cells["reference"])):
             raise NewssumError(f"{place} has no reference: fill it in or remove the row.")
@@ -49,12 +50,8 @@ def from_table(path: Path, choices: Mapping[str, str | None]) -> Inputs:
         references.append(cells["reference"])
         documents.append(cells["document"])
         languages.append("".join(cells["language"][:1]).strip())
-    if len(splits) > 1:
-        log.warning(
-            f"{path} has rows of {len(splits)} splits, and these scores pool them. "
-            "`newssum benchmark --predictions` scores each apart."
-        )
-    return Inputs(predictions, references, documents if any(documents) else None, languages)
+    sources = documents if any(documents) else None
+    return Inputs(predictions, references, sources, languages, splits)
 
 
 def from_lines(predictions: Path, references: Sequence[Path], documents: Sequence[Path]) -> Inputs:
@@ -77,13 +74,17 @@ def from_lines(predictions: Path, references: Sequence[Path], documents: Sequenc
 
 def read_lines(path: Path) -> list[str]:
     with open_text(path) as file:
+        keep_line_ends(file)
         text = file.read()
     try:
         text.encode()
     except UnicodeEncodeError:
         raise NewssumError(f"{path} has damaged characters: save it again as UTF-8.") from None
-    # Not splitlines(): a form feed or a Unicode separator inside a text ends no example.
-    return text.removesuffix("\n").split("\n") if text else []
+    # Not splitlines(): a form feed, a Unicode separator or a bare carriage return inside a text
+    # ends no example. Only a file without any line feed has the old Mac's line ends.
+    end = "\n" if "\n" in text else "\r"
+    lines = text.removesuffix(end).split(end) if text else []
+    return [line.rstrip("\r").replace("\r", " ") for line in lines]
 
 
 def texts_of(cell: Any, key: str, place: str) -> list[str]:

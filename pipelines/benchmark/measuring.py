@@ -7,6 +7,7 @@ import numpy as np
 from pipelines.benchmark.cache import Cache
 from pipelines.benchmark.metrics import Scores, Scoring, family_fingerprint, score_family
 from pipelines.benchmark.predictions import Run
+from pipelines.benchmark.stored import StoredExamples
 from pipelines.console import progress
 from pipelines.corpus.example import Example
 from pipelines.corpus.fingerprint import fingerprint
@@ -18,24 +19,26 @@ _EXAMPLES_AT_ONCE = 1000
 
 def measure(
     runs: Sequence[Run],
-    examples: Sequence[Example],
+    examples: StoredExamples,
     families: Sequence[str],
     scoring: Scoring,
     cache: Cache,
 ) -> list[Scores]:
     scores: list[Scores] = [{} for _ in runs]
     inputs = [fingerprint(e.language, e.summary, e.documents) for e in examples]
+    # In an order of the texts' own, since a model's rounding depends on what shares a batch.
+    order = sorted(range(len(examples)), key=inputs.__getitem__)
     for family in families:
         settings = family_fingerprint(family, scoring)
         with progress(family, len(examples), "examples") as advance:
             for start in range(0, len(examples), _EXAMPLES_AT_ONCE):
-                part = slice(start, start + _EXAMPLES_AT_ONCE)
-                texts = [run.predictions[part] for run in runs]
+                part = order[start : start + _EXAMPLES_AT_ONCE]
+                texts = [[run.predictions[n] for n in part] for run in runs]
                 keys = [
-                    [fingerprint(settings, *both) for both in zip(inputs[part], own, strict=True)]
-                    for own in texts
+                    [fingerprint(settings, inputs[n], run.predictions[n]) for n in part]
+                    for run in runs
                 ]
-                rows = _scored(family, texts, keys, examples[part], scoring, cache)
+                rows = _scored(family, texts, keys, examples.only(part), scoring, cache)
                 for columns, own in zip(scores, rows, strict=True):
                     for metric in own[0]:
                         column = columns.setdefault(metric, np.empty(len(examples)))

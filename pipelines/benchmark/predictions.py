@@ -1,16 +1,20 @@
 """Predictions: made by a system and kept, or read from the user's file."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pipelines.benchmark.cache import Cache
+from pipelines.benchmark.examples import Tested
 from pipelines.benchmark.inputs import USUAL_NAMES, read_lines, texts_of
 from pipelines.benchmark.stored import StoredExamples
 from pipelines.console import progress
-from pipelines.corpus.example import Example
+from pipelines.corpus.example import Example, marks_as_lines
 from pipelines.corpus.fingerprint import fingerprint
+from pipelines.corpus.view import View
 from pipelines.errors import NewssumError
 from pipelines.models.system import System
 from pipelines.tables import BadRow, Column, is_table, read_table
@@ -19,14 +23,21 @@ from pipelines.text.words import words
 _COLUMNS = [
     Column("prediction", USUAL_NAMES["prediction"], True),
     Column("reference", USUAL_NAMES["reference"]),
+    Column("language", USUAL_NAMES["language"]),
     Column("id", ("id",)),
+    Column("split", ("split",)),
 ]
+_EXPORT = (
+    "`newssum export` writes the test set with its ids, under the same --split, --lang and --limit."
+)
 
 
 class _Given(NamedTuple):
-    id: str
     prediction: str
-    reference: str
+    reference: str = ""
+    id: str = ""
+    split: str = ""
+    language: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,9 +48,11 @@ class Run:
     fingerprint: str
     oracle: bool
     predictions: list[str]
+    # What the system is, whatever its name in the results.
+    about: dict[str, Any]
 
 
-def predict(name: str, system: System, examples: StoredExamples, cache: Cache) -> Run:
+def predict(name: str, kind: str, system: System, examples: StoredExamples, cache: Cache) -> Run:
     keys = [
         fingerprint(
             system.fingerprint, e.language, e.documents, system.reads_reference and e.summary
@@ -48,6 +61,9 @@ def predict(name: str, system: System, examples: StoredExamples, cache: Cache) -
     ]
     found = cache.get(keys)
     missing = [number for number, prediction in enumerate(found) if prediction is None]
+    # Batches shape a model's rounding, so the rows' order must not choose them. By language, so
+    # that a model for each is loaded in turn.
+    missing.sort(key=lambda number: (examples[number].language, keys[number]))
     if missing:
         made = system.summarize(examples.only(missing))
         with progress(name, len(missing), "summaries") as advance:
@@ -56,47 +72,127 @@ def predict(name: str, system: System, examples: StoredExamples, cache: Cache) -
                 cache.put(keys[number], prediction)
                 advance()
         cache.commit()
-    return Run(name, system.fingerprint, system.reads_reference, found)
+    texts = list(map(marks_as_lines, found))
+    about = {"system": kind, **system.about}
+    return Run(name, system.fingerprint, system.reads_reference, texts, about)
 
 
-def read_predictions(name: str, path: Path, examples: Sequence[Example], narrowed: bool) -> Run:
-    """Matched by id, else by order. Spare ids are fine only if options `narrowed` the test set."""
+def read_predictions(name: str, path: Path, tested: Tested) -> Run:
+    """Matched by id, else by order. A file that could line up in several ways is refused."""
     rows = _read(path)
-    ids = [example.id for example in examples]
-    # Ids in the test set's own order need not be unique: some datasets number each split from 1.
-    if any(row.id for row in rows) and [row.id for row in rows] != ids:
-        rows = _by_id(rows, ids, path, narrowed)
-    elif len(rows) != len(examples):
+    match = _by_id if any(row.id for row in rows) else _by_order
+    rows = match(rows, tested, path)
+    if any(row.reference for row in rows):
+        _check_references(rows, tested, path)
+    texts = [marks_as_lines(row.prediction) for row in rows]
+    about = {"system": "predictions", "file": path.name, "description": f"the file {path.name}"}
+    return Run(name, fingerprint(sorted(texts)), False, texts, about)
+
+
+def _by_order(rows: list[_Given], tested: Tested, path: Path) -> list[_Given]:
+    checkable = _have_references(rows)
+    if not checkable and (parts := _several_parts(tested)):
         raise NewssumError(
-            f"{path} has {len(rows):,} predictions for {len(examples):,} test examples: "
-            "give one for each, in order, or add an id column."
+            f"{path} cannot be matched by order, as the test set has several {parts}, which could "
+            f"come in any order: add an id column, or score one at a time. {_EXPORT}"
         )
-    for row, example in zip(rows, examples, strict=True):
-        if not _could_be(row.reference, example.summary):
+    if len(rows) == len(tested.whole):
+        return [rows[place] for place in tested.places]
+    if checkable and len(rows) == len(tested.examples):
+        return rows
+    limited = " (--limit draws from them all)" if len(tested.examples) < len(tested.whole) else ""
+    raise NewssumError(
+        f"{path} has {len(rows):,} predictions for {len(tested.whole):,} test examples{limited}: "
+        f"give one for each, in order, or add an id column. {_EXPORT}"
+    )
+
+
+def _several_parts(tested: Tested) -> str | None:
+    if len(tested.splits) > 1:
+        return "splits"
+    found = {example.language for example in tested.whole}
+    if len(found) == 1:
+        return None
+    # Languages that were only detected are no parts: the user knows the rows as one list.
+    declared = {example.language for example in tested.view.as_declared(tested.splits[0])}
+    return "languages" if len(found & declared) > 1 else None
+
+
+def _by_id(rows: list[_Given], tested: Tested, path: Path) -> list[_Given]:
+    if not all(row.id for row in rows):
+        raise NewssumError(f"{path} has repeated or missing ids: give each row its own.")
+    ids = [example.id for example in tested.whole]
+    given, known = {row.id for row in rows}, set(ids)
+    fields = ["id"]
+    if len(known) < len(ids) or len(given) < len(rows):
+        # Some datasets number each split and language from 1.
+        fields += [f for f in ("split", "language") if all(getattr(row, f) for row in rows)]
+    key = attrgetter(*fields)
+    if len(known) < len(ids) and len(set(map(key, tested.whole))) < len(ids):
+        in_order = [row.id for row in rows] == ids
+        if in_order and (_have_references(rows) or not _several_parts(tested)):
+            return [rows[place] for place in tested.places]
+        raise NewssumError(
+            f"{path} cannot be matched by id, as the test set repeats its ids: give each row its "
+            f"split and language too, or one for each example in order. {_EXPORT}"
+        )
+    by_key = {key(row): row for row in rows}
+    if len(by_key) < len(rows):
+        raise NewssumError(f"{path} has repeated or missing ids: give each row its own.")
+    spare = given - known - tested.view.gone
+    if spare and tested.narrowed:
+        # Row numbers that are off by one also look like ids of the parts left out.
+        numbers = set() if _have_references(rows) else set(filter(str.isdecimal, spare))
+        spare = _outside_whole_parts(numbers, given, tested.view)
+    cause = ""
+    if "0" in spare and all(map(str.isdecimal, known)):
+        cause = " It is numbered from 0, and the test set from 1."
+    wanted = list(map(key, tested.examples))
+    if absent := [each for each in wanted if each not in by_key]:
+        raise NewssumError(
+            f"{path} lacks {len(absent):,} test ids, such as {absent[0]!r}.{cause} {_EXPORT}"
+        )
+    if spare:
+        raise NewssumError(
+            f"{path} has {len(spare):,} ids that the test set lacks, such as {min(spare)!r}."
+            f"{cause} {_EXPORT}"
+        )
+    return [by_key[each] for each in wanted]
+
+
+def _outside_whole_parts(spare: set[str], given: set[str], view: View) -> set[str]:
+    """The spare ids, less those of each split and language that is `given` in full."""
+    for split in sorted(view.splits, key="train".__eq__):
+        if not spare:
+            break
+        parts = defaultdict(set)
+        for example in view.examples(split):
+            parts[example.language].add(example.id)
+        spare = spare.difference(view.gone, *(ids for ids in parts.values() if ids <= given))
+    return spare
+
+
+def _have_references(rows: Sequence[_Given]) -> bool:
+    return all(row.reference.strip() for row in rows)
+
+
+def _check_references(rows: Sequence[_Given], tested: Tested, path: Path) -> None:
+    def digest(text: str) -> int:
+        return hash(tuple(words(text)))
+
+    summaries = {digest(example.summary) for example in tested.whole}
+
+    def fits(reference: str, example: Example) -> bool:
+        if reference and (own := digest(reference)) in summaries:
+            return own == digest(example.summary)
+        return _could_be(reference, example.summary)
+
+    for row, example in zip(rows, tested.examples, strict=True):
+        if not fits(marks_as_lines(row.reference), example):
             raise NewssumError(
                 f"{path} does not line up with the test set: its reference for example "
-                f"{example.id} is another text."
+                f"{example.id} is another text. {_EXPORT}"
             )
-    texts = [row.prediction for row in rows]
-    return Run(name, fingerprint(texts), False, texts)
-
-
-def _by_id(rows: list[_Given], ids: list[str], path: Path, narrowed: bool) -> list[_Given]:
-    by_id, wanted = {row.id: row for row in rows}, set(ids)
-    if len(wanted) < len(ids):
-        raise NewssumError(
-            f"{path} cannot be matched by id, as the test set repeats its ids: "
-            "give a prediction for each example, in order."
-        )
-    if len(by_id) < len(rows) or "" in by_id:
-        raise NewssumError(f"{path} has repeated or missing ids: give each row its own.")
-    if absent := wanted - by_id.keys():
-        raise NewssumError(f"{path} lacks {len(absent):,} test ids, such as {min(absent)!r}.")
-    if not narrowed and (spare := [id_ for id_ in by_id if id_ not in wanted]):
-        raise NewssumError(
-            f"{path} has {len(spare):,} ids that the test set lacks, such as {spare[0]!r}."
-        )
-    return [by_id[id_] for id_ in ids]
 
 
 def _could_be(reference: str, summary: str) -> bool:
@@ -107,7 +203,7 @@ def _could_be(reference: str, summary: str) -> bool:
 
 def _read(path: Path) -> list[_Given]:
     if not is_table(path):
-        return [_Given("", line, "") for line in read_lines(path)]
+        return [_Given(line) for line in read_lines(path)]
     rows = []
     for row in read_table(path, _COLUMNS):
         if isinstance(row, BadRow):

@@ -1,6 +1,6 @@
 """The benchmark's HTML report."""
 
-import random
+import heapq
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from pipelines.benchmark.metrics import Scores, copied_spans
 from pipelines.benchmark.predictions import Run
 from pipelines.benchmark.results import Results
-from pipelines.benchmark.tables import INDICATORS, LEGEND, result_tables, split_label
+from pipelines.benchmark.tables import INDICATORS, LEGEND, result_tables, split_label, table_notes
 from pipelines.corpus.example import Example
+from pipelines.corpus.sampling import lot
 from pipelines.files import write_text
 from pipelines.report.page import render
 
@@ -34,7 +35,7 @@ def write_report(
         if INDICATORS.keys() <= scores[0].keys()
     }
     samples = []
-    for n in sorted(random.Random(seed).sample(range(len(examples)), min(len(examples), _SAMPLES))):
+    for n in heapq.nsmallest(_SAMPLES, range(len(examples)), key=lambda n: lot(examples[n], seed)):
         texts = [("Reference", examples[n].summary), *((r.name, r.predictions[n]) for r in runs)]
         marked = [(name, list(_pieces(text, examples[n].documents))) for name, text in texts]
         samples.append((examples[n], marked))
@@ -43,6 +44,7 @@ def write_report(
         about=results.about,
         signature=results.signature,
         legend=LEGEND,
+        notes=table_notes(results),
         tables=result_tables(results),
         plots=plots,
         samples=samples,

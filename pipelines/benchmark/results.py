@@ -4,13 +4,21 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pipelines.benchmark.intervals import interval, paired_p, resampled_means
-from pipelines.benchmark.metrics import Scores
+from pipelines.benchmark.intervals import (
+    SIGN_FLIPS,
+    holm,
+    interval,
+    mean,
+    paired_p,
+    resampled_means,
+)
+from pipelines.benchmark.metrics import NAMES, Scores
 from pipelines.benchmark.predictions import Run
 from pipelines.corpus.example import Example
 
@@ -18,9 +26,8 @@ Row = dict[str, Any]
 RESULTS, RESULTS_FORMAT = "results.json", 1
 LEVEL = 0.05
 MONOLINGUAL, CROSS_LINGUAL, SOURCE = "monolingual", "cross_lingual", "source:"
-# As in Ahuir et al., the most abstractive system leads on the abstractivity indicators.
-_LOWER_LEADS = ("coverage", "density")
-_NO_LEADER = ("words", "sentences", "compression")
+# The other metrics describe a summary, and neither more nor less of them is better.
+_RANKED = {*NAMES["rouge"], *NAMES["bertscore"]}
 
 
 @dataclass(frozen=True)
@@ -66,38 +73,56 @@ def _parts(examples: Sequence[Example]) -> dict[tuple[str, str, str], list[int]]
                 parts[example.split, language, subset].append(number)
         if example.source:
             parts[example.split, example.language, SOURCE + example.source].append(number)
-    return parts
+    splits = list(dict.fromkeys(split for split, _, _ in parts))
+    order = sorted(parts, key=lambda part: (splits.index(part[0]), part[1] != "all", part[1:]))
+    return {part: parts[part] for part in order}
 
 
 def _compare(
     runs: Sequence[Run], scores: Sequence[Scores], members: list[int], seed: int
 ) -> Iterator[Row]:
     metrics = list(scores[0])
-    values = np.array([own[metric][members] for metric in metrics for own in scores])
-    counts = np.isfinite(values).sum(axis=1)
-    means = np.nansum(values, axis=1) / np.where(counts, counts, np.nan)
-    resampled = resampled_means(values, seed)
-    for number, metric in enumerate(metrics):
-        columns = dict(enumerate(runs, number * len(runs)))
-        rivals = [n for n, run in columns.items() if counts[n] > 1 and not run.oracle]
-        ranked = metric not in _NO_LEADER and len(set(means[rivals])) > 1
-        sign = -1 if metric in _LOWER_LEADS else 1
-        best = max(rivals, key=lambda n: sign * means[n]) if ranked else None
-        for n, run in columns.items():
+    values = np.array([[own[metric][members] for own in scores] for metric in metrics])
+    counts = np.isfinite(values).sum(axis=2)
+    resampled = resampled_means(values.reshape(-1, len(members)), seed).reshape(*counts.shape, -1)
+    rivals = [n for n, run in enumerate(runs) if not run.oracle]
+    ranked = [m for m, metric in enumerate(metrics) if metric in _RANKED and len(members) > 1]
+    tests = dict(zip(ranked, _tests(values, ranked, rivals, seed), strict=True))
+    for m, metric in enumerate(metrics):
+        means = list(map(mean, values[m]))
+        best = None
+        if m in tests and len({means[n] for n in rivals}) > 1:
+            best = max(rivals, key=means.__getitem__)
+        for n, run in enumerate(runs):
             # One example resamples only to itself, which would pass for certainty.
-            low, high = interval(resampled[n]) if counts[n] > 1 else (None, None)
+            low, high = interval(resampled[m, n]) if counts[m, n] > 1 else (None, None)
             p, mark = None, None
             if best is not None and n in rivals:
-                p = paired_p(resampled[n], resampled[best])
+                p = tests[m].get(frozenset((n, best)), 1.0)
                 mark = "best" if means[n] == means[best] else "tied" if p >= LEVEL else None
             measured = {"value": means[n], "low": low, "high": high, "p": p}
             yield {
                 "system": run.name,
                 "metric": metric,
                 **{name: _number(value) for name, value in measured.items()},
-                "n": int(counts[n]),
+                "n": int(counts[m, n]),
                 "mark": mark,
             }
+
+
+def _tests(
+    values: np.ndarray, metrics: list[int], rivals: list[int], seed: int
+) -> list[dict[frozenset[int], float]]:
+    """For each of these metrics, the adjusted p of each pair of rivals.
+
+    The scores themselves choose the best, so the family is every pair, and not only the best's.
+    """
+    pairs = list(combinations(rivals, 2))
+    differences = (values[m, a] - values[m, b] for m in metrics for a, b in pairs)
+    # Enough flips that an adjusted p can reach 0.01, however many systems there are.
+    p = paired_p(differences, seed, max(SIGN_FLIPS, 100 * len(pairs)))
+    families = p.reshape(len(metrics), len(pairs))
+    return [dict(zip(map(frozenset, pairs), holm(family), strict=True)) for family in families]
 
 
 def _number(value: float | None) -> float | None:

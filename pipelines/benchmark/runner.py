@@ -9,7 +9,7 @@ from pipelines.benchmark.budget import PAPER_BUDGET, given_budget, mean_budget
 from pipelines.benchmark.cache import Cache, open_cache
 from pipelines.benchmark.examples import (
     holds_stories,
-    tested_examples,
+    open_tested,
     training_examples,
 )
 from pipelines.benchmark.export import write_results
@@ -24,14 +24,12 @@ from pipelines.benchmark.prediction_files import (
 from pipelines.benchmark.predictions import Run, predict, read_predictions
 from pipelines.benchmark.report import write_report
 from pipelines.benchmark.results import Results, summarise
-from pipelines.benchmark.stored import StoredExamples, stored
+from pipelines.benchmark.stored import StoredExamples
 from pipelines.config import Names, as_names, check_choice
-from pipelines.corpus.example import Example
 from pipelines.corpus.fingerprint import fingerprint
-from pipelines.corpus.view import open_view
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
-from pipelines.models.loading import require_models, weights_fingerprint
+from pipelines.models.loading import require_models
 from pipelines.models.registry import check_name, check_selector, generates, load_system
 from pipelines.models.system import Generation, Setup
 
@@ -63,7 +61,7 @@ def run(
     names, folder = labelled_systems(systems), Path(out)
     families = as_names(metrics) or ["rouge", "abstractivity"]
     given = named_files(predictions)
-    _check(list(names.values()), given, families, limit)
+    _check(list(names.values()), given, families)
     generation = generation or Generation()
     check_selector(generation.selector or "none")
     budget = given_budget(sentences, tokens, tokenizer)
@@ -75,39 +73,41 @@ def run(
     # Now, so that a fault in the metrics' settings does not wait for hours of generation.
     metrics_signature = signature(families, scoring)
 
-    view = open_view(dataset)
-    with stored(tested_examples(view, as_names(split), as_names(lang), limit)) as examples:
+    with open_tested(dataset, split, lang, limit) as tested:
+        view, examples = tested.view, tested.examples
         changed, gone = sum(example.changed for example in examples), len(view.gone)
-        training = cache(lambda: training_examples(view, train, examples, seed))
+        training = cache(lambda: training_examples(view, train, tested.whole, seed))
         matters = scoring.paper or any(map(generates, names.values()))
-        stories = matters and holds_stories(view, examples)
+        stories = matters and holds_stories(tested)
         if budget is None and scoring.paper and stories:
             budget = PAPER_BUDGET
         elif budget is None:
             # From the training summaries where there are any, so that --limit does not move it.
-            budget = mean_budget((examples[0].split != "train" and training()) or examples)
+            budget = mean_budget(("train" not in tested.splits and training()) or tested.whole)
         learnable = training if train or "train" in view.splits else None
         setup = Setup(budget, learnable, preset, device, seed, jobs, generation, stories)
-        test = _test_signature(examples, changed, gone, setup)
-        narrowed = bool(limit or lang or split)
-        own = [read_predictions(name, path, examples, narrowed) for name, path in given.items()]
+        texts = [fingerprint(e.split, e.language, e.documents, e.summary) for e in examples]
+        test = _test_signature(sorted(texts), changed, gone, setup)
+        # Files of predictions do depend on the rows' order, as their ids may be row numbers.
+        listing = _test_signature(texts, changed, gone, setup)
+        own = [read_predictions(name, path, tested) for name, path in given.items()]
 
         with open_cache(folder) as kept:
-            made, weights, settings = _run_systems(names, setup, examples, kept)
-            runs = made + own
+            runs = _run_systems(names, setup, examples, kept) + own
             for each in runs:
                 if each.name in files:
-                    write_predictions(files[each.name], each, examples, test, kept)
+                    write_predictions(files[each.name], each, examples, listing, kept)
             scores = measure(runs, examples, families, scoring, kept)
             about = {
                 "dataset": view.name,
                 "examples": len(examples),
-                "systems": {r.name: _identity(r, weights) for r in runs},
-                "notes": _notes(runs, changed, gone, limit) + settings,
+                "budget": str(budget),
+                "systems": {each.name: _identity(each) for each in runs},
+                "notes": _notes(runs, changed, gone, limit),
             }
             rows = summarise(runs, scores, examples, seed)
             results = Results(folder, f"{metrics_signature}|{test}", about, *rows)
-            remove_stale(folder, test, given, kept)
+            remove_stale(folder, listing, given, kept)
             write_results(results)
             write_report(results, runs, scores, examples, seed)
     return results
@@ -125,9 +125,7 @@ def labelled_systems(systems: Names) -> dict[str, str]:
     return found
 
 
-def _check(
-    names: list[str], given: Mapping[str, Path], families: list[str], limit: int | None
-) -> None:
+def _check(names: list[str], given: Mapping[str, Path], families: list[str]) -> None:
     if not (names or given):
         raise NewssumError(
             "Name something to score: --systems lead,centroid or --predictions FILE."
@@ -138,37 +136,24 @@ def _check(
         check_choice("metric", family, FAMILIES)
     if "bertscore" in families:
         require_models()
-    if limit is not None and limit < 1:
-        raise NewssumError(f"--limit must be 1 or more, not {limit}.")
 
 
 def _run_systems(
     names: Mapping[str, str], setup: Setup, examples: StoredExamples, kept: Cache
-) -> tuple[list[Run], dict[str, str], list[str]]:
-    """The runs, each model's digest by its label, and a note of each model's settings."""
+) -> list[Run]:
     loaded = {label: load_system(name, setup) for label, name in names.items()}
-    settings = [f"{n}: {s.description}." for n, s in loaded.items() if hasattr(s, "description")]
-    weights = {
-        label: weights_fingerprint(system.name)
-        for label, system in loaded.items()
-        if names[label].startswith("model:") and hasattr(system, "name")
-    }
     # Each system is let go when it is done, so that a GPU holds one model at a time.
-    runs = [predict(label, loaded.pop(label), examples, kept) for label in names]
-    return runs, weights, settings
+    return [predict(label, names[label], loaded.pop(label), examples, kept) for label in names]
 
 
-def _identity(run: Run, weights: Mapping[str, str]) -> dict[str, Any]:
-    # A model's card takes its scores by the digest of its weights.
-    digest = {"weights": weights[run.name]} if run.name in weights else {}
-    return {"fingerprint": run.fingerprint, "oracle": run.oracle, **digest}
+def _identity(run: Run) -> dict[str, Any]:
+    return {**run.about, "fingerprint": run.fingerprint, "oracle": run.oracle}
 
 
-def _test_signature(examples: Sequence[Example], changed: int, gone: int, setup: Setup) -> str:
-    rows = [fingerprint(e.split, e.language, e.documents, e.summary) for e in examples]
+def _test_signature(rows: Sequence[str], changed: int, gone: int, setup: Setup) -> str:
     budget = f"{setup.budget.size}{'tok' if setup.budget.tokenizer else 'sent'}"
     return (
-        f"test:{fingerprint(rows)[:12]}|n:{len(examples)}|changed:{changed}|gone:{gone}"
+        f"test:{fingerprint(rows)[:12]}|n:{len(rows)}|changed:{changed}|gone:{gone}"
         f"|budget:{budget}|seed:{setup.seed}"
     )
 
@@ -180,11 +165,15 @@ def _notes(runs: Sequence[Run], changed: int, gone: int, limit: int | None) -> l
     if gone:
         notes.append(f"{gone:,} test rows are left out, as a rebuild found no text for them.")
     if limit:
-        notes.append(f"Only the first {limit} examples of each split and language.")
+        notes.append(f"Only a sample of up to {limit} examples of each split and language.")
     for each in runs:
         if empty := sum(not text.strip() for text in each.predictions):
             notes.append(
                 f"Empty predictions of {each.name}: {empty:,}. "
                 "They score 0, and have no abstractivity."
             )
+    for each in runs:
+        kind, description = each.about["system"], each.about.get("description")
+        if description or kind != each.name:
+            notes.append(f"{each.name}: {description or kind}.")
     return notes

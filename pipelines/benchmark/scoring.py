@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipelines.benchmark.intervals import RESAMPLES, interval, resampled_means
+from pipelines.benchmark.intervals import RESAMPLES, interval, mean, resampled_means
 from pipelines.benchmark.metrics import FAMILIES, Scores, Scoring, score_family, signature
 from pipelines.benchmark.metrics.settings import MULTILINGUAL_BERT
 from pipelines.config import as_names, check_choice
 from pipelines.console import log
+from pipelines.corpus.example import divided, marks_as_lines
 from pipelines.errors import NewssumError
 
 Texts = Iterable[str | Sequence[str]]
@@ -36,9 +37,20 @@ class Scored:
         for values in zip(*self.per_example.values(), strict=True):
             yield dict(zip(self.per_example, map(_number, values), strict=True))
 
+    def by_group(self, groups: Sequence[str], seed: int) -> dict[str, dict[str, Estimate]]:
+        """Each group's own metrics, given each example's group. Empty unless there are several."""
+        names, labels = sorted(set(groups)), np.array(groups)
+        return {
+            name: _estimates({m: v[labels == name] for m, v in self.per_example.items()}, seed)
+            for name in (names if len(names) > 1 else ())
+        }
+
     def as_json(self) -> dict[str, Any]:
-        metrics = {name: estimate._asdict() for name, estimate in self.metrics.items()}
-        return {"signature": self.signature, "metrics": metrics}
+        return {"signature": self.signature, "metrics": as_json(self.metrics)}
+
+
+def as_json(metrics: dict[str, Estimate]) -> dict[str, Any]:
+    return {name: estimate._asdict() for name, estimate in metrics.items()}
 
 
 def score(
@@ -61,13 +73,14 @@ def score(
     """
     scoring = Scoring(preset, stem, preset != "paper", bertscore_model, bertscore_layer, device)
     predicted = _column("prediction", predictions)
-    targets = _lists("reference", references)
-    sources = None if documents is None else _lists("document", documents)
+    targets = [list(map(marks_as_lines, texts)) for texts in _lists("reference", references)]
+    sources = None if documents is None else list(map(divided, _lists("document", documents)))
     if not targets:
         raise NewssumError("There is nothing to score: give at least one example.")
     for number, text in enumerate(predicted, 1):
         if not isinstance(text, str):
             raise NewssumError(f"Prediction {number} is no text: give a string, even an empty one.")
+    predicted = list(map(marks_as_lines, predicted))
     families = as_names(metrics) or ["rouge", *(["abstractivity"] if sources else [])]
     for family in families:
         check_choice("metric", family, FAMILIES)
@@ -84,9 +97,12 @@ def score(
         f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}",
         f"bs:{RESAMPLES}|seed:{seed}",
     ]
+    return Scored("|".join(fields), _estimates(values, seed), values)
+
+
+def _estimates(values: Scores, seed: int) -> dict[str, Estimate]:
     resampled = resampled_means(list(values.values()), seed)
-    estimates = map(_estimate, values.values(), resampled)
-    return Scored("|".join(fields), dict(zip(values, estimates, strict=True)), values)
+    return dict(zip(values, map(_estimate, values.values(), resampled), strict=True))
 
 
 def _column(name: str, values: Iterable[Any]) -> list[Any]:
@@ -122,7 +138,7 @@ def _languages(
 def _estimate(values: np.ndarray, means: np.ndarray) -> Estimate:
     defined = values[~np.isnan(values)]
     low, high = interval(means) if defined.size > 1 else (None, None)
-    return Estimate(float(defined.mean()) if defined.size else None, low, high, defined.size)
+    return Estimate(_number(mean(defined)), low, high, defined.size)
 
 
 def _number(value: float) -> float | None:

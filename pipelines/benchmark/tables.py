@@ -27,7 +27,10 @@ _PARTS = {
     for part in ("precision", "recall")
 }
 _SPLITS = {"test.i": "TESTI", "test.ni": "TESTNI"}
-LEGEND = "the best, and those not significantly worse (paired bootstrap, p >= 0.05)"
+LEGEND = (
+    "the best, and those not significantly worse "
+    "(paired sign-flip test with Holm's correction, p >= 0.05)"
+)
 
 
 class Line(NamedTuple):
@@ -48,9 +51,19 @@ class Table:
     # Too much for a terminal, where only the main tables are shown.
     detail: bool = False
 
+    @property
+    def has_marks(self) -> bool:
+        return any(cell and cell["mark"] for line in self.lines for cell in line.cells)
+
 
 def split_label(split: str) -> str:
     return _SPLITS.get(split, split)
+
+
+def table_notes(results: Results) -> list[str]:
+    """What a reader must know of the scores, wherever a table is shown."""
+    budget = f"Budget of extractive systems and prompts: {results.about['budget']}."
+    return [budget, *results.about["notes"]]
 
 
 def result_tables(results: Results) -> list[Table]:

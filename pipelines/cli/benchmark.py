@@ -1,4 +1,4 @@
-"""`newssum benchmark`."""
+"""`newssum benchmark` and `newssum export`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,14 +8,20 @@ from typer import Argument, Context, Option
 import pipelines.benchmark
 from pipelines.cli import options
 from pipelines.cli.show import show_json, show_table
+from pipelines.report.escaping import one_line
 
 if TYPE_CHECKING:
     from pipelines.benchmark.results import Results
 
+Dataset = Annotated[Path, Argument(help="A dataset folder, a Hub name, or one file.")]
+Splits = Annotated[list[str] | None, Option(help="Splits to score.  [default: the test splits]")]
+Languages = Annotated[list[str] | None, Option(help="Languages to score.  [default: all]")]
+Limit = Annotated[int | None, Option(min=1, help="A sample of each split and language.")]
+
 
 def benchmark(
     context: Context,
-    dataset: Annotated[Path, Argument(help="A dataset folder, a Hub name, or one file.")],
+    dataset: Dataset,
     out: options.Out,
     systems: Annotated[
         list[str] | None,
@@ -28,11 +34,9 @@ def benchmark(
         list[str] | None,
         Option(help="Of rouge, abstractivity, bertscore.  [default: the first two]"),
     ] = None,
-    split: Annotated[
-        list[str] | None, Option(help="Splits to score.  [default: the test splits]")
-    ] = None,
-    lang: Annotated[list[str] | None, Option(help="Languages to score.  [default: all]")] = None,
-    limit: Annotated[int | None, Option(min=1, help="Examples per split and language.")] = None,
+    split: Splits = None,
+    lang: Languages = None,
+    limit: Limit = None,
     train: Annotated[
         Path | None, Option(help="Examples for ranker.  [default: the train split]")
     ] = None,
@@ -84,9 +88,24 @@ def benchmark(
     show_results(results, as_json)
 
 
+def export(
+    context: Context,
+    dataset: Dataset,
+    out: Annotated[Path, Option(help="The .jsonl file to write.")],
+    split: Splits = None,
+    lang: Languages = None,
+    limit: Limit = None,
+    config: options.Config = None,
+) -> None:
+    """Write a test set with its ids, to make predictions for with your own code."""
+    options.configured(context)
+    count = pipelines.benchmark.export_test_set(dataset, out, split=split, lang=lang, limit=limit)
+    print(f"Wrote {count:,} examples to {out}. Add a prediction to each, and keep its id.")
+
+
 def show_results(results: "Results", as_json: bool = False) -> None:
     from pipelines.benchmark.export import line_cells
-    from pipelines.benchmark.tables import LEGEND, result_tables
+    from pipelines.benchmark.tables import LEGEND, result_tables, table_notes
 
     if as_json:
         show_json(results.as_json())
@@ -95,5 +114,8 @@ def show_results(results: "Results", as_json: bool = False) -> None:
         if not table.detail:
             print(table.title)
             show_table(table.header, (line_cells(x, str, "{}*", "{}~") for x in table.lines))
-    print(f"With 95% intervals. * and ~ mark {LEGEND}.", *results.about["notes"], sep="\n")
+    print(
+        f"With 95% intervals. * and ~ mark {LEGEND}.",
+    )
+    print(*map(one_line, table_notes(results)), sep="\n")
     print(f"Signature: {results.signature}\nReport: {results.folder / 'report.html'}")

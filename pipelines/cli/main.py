@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from pipelines.cli.benchmark import benchmark
+from pipelines.cli.benchmark import benchmark, export
 from pipelines.cli.corpora import corpora
 from pipelines.cli.demo import demo
 from pipelines.cli.experiment import experiment
@@ -53,7 +53,7 @@ def build_app() -> typer.Typer:
     app = new_app("Build news summarisation datasets, and benchmark models on them.")
     app.callback()(_root)
     for_data = demo, status, extract, report, publish, rebuild
-    for_systems = score, benchmark, summarize, train, pretrain, experiment
+    for_systems = score, benchmark, export, summarize, train, pretrain, experiment
     for command in (*for_data, *for_systems):
         app.command()(command)
     for name, corpus in corpora().items():

@@ -1,7 +1,7 @@
 """`newssum score`: the metrics of one system's predictions."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -10,6 +10,9 @@ from pipelines.cli import options
 from pipelines.cli.show import show_json, show_lines, show_table
 from pipelines.console import log
 from pipelines.errors import NewssumError
+
+if TYPE_CHECKING:
+    from pipelines.benchmark.scoring import Estimate
 
 ColumnChoice = Annotated[str | None, Option(help="The column's name or position.")]
 
@@ -85,15 +88,26 @@ def score(
         device=device,
         seed=seed,
     )
+    by_split = scored.by_group(inputs.splits, seed)
     if per_example:
         show_lines(scored.rows())
         log.info("%s", scored.signature)
-    elif as_json:
-        show_json(scored.as_json())
-    else:
-        rows = ([name, *map(_figure, e[:3]), e.examples] for name, e in scored.metrics.items())
-        show_table(["metric", "  mean", "   low", "  high", "examples"], rows)
-        print(scored.signature)
+        return
+    if by_split:
+        log.info("%s has rows of %d splits, and each is also scored apart.", file, len(by_split))
+    if as_json:
+        splits = {split: scoring.as_json(metrics) for split, metrics in by_split.items()}
+        show_json(scored.as_json() | ({"splits": splits} if splits else {}))
+        return
+    for split, own in by_split.items():
+        _show(f"split {split or '(none)'}", own)
+    _show("all splits pooled" if by_split else "metric", scored.metrics)
+    print(scored.signature)
+
+
+def _show(title: str, metrics: dict[str, "Estimate"]) -> None:
+    rows = ([name, *map(_figure, e[:3]), e.examples] for name, e in metrics.items())
+    show_table([title, "  mean", "   low", "  high", "examples"], rows)
 
 
 def _figure(value: float | None) -> str:

@@ -37,6 +37,8 @@ class Part:
     split: str
     language: str | None
     rows: Callable[[], Iterable[Row]]
+    # Of a dataset that newssum built, whose documents are apart already.
+    own: bool = False
 
 
 def names_splits(path: Path) -> bool:
@@ -100,7 +102,7 @@ def _own_parts(folder: Path, name: PathLike) -> Iterator[Part]:
         except (OSError, pa.ArrowInvalid):
             raise _damaged(path) from None
         for group in range(metadata.num_row_groups):
-            yield Part(file["split"], file["language"], partial(rows, path, group))
+            yield Part(file["split"], file["language"], partial(rows, path, group), own=True)
 
 
 def _damaged(path: Path) -> NewssumError:

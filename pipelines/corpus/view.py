@@ -3,14 +3,13 @@
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pipelines.corpus.example import Example
+from pipelines.corpus.example import Example, divided, marks_as_lines
 from pipelines.corpus.hub import download_dataset, is_hub_name
 from pipelines.corpus.parts import Part, Row, file_parts, folder_parts, names_splits
-from pipelines.corpus.sampling import reservoir
+from pipelines.corpus.sampling import drawn
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
 from pipelines.tables.cells import items_of
@@ -47,7 +46,7 @@ class View:
             skipped = part.language and languages and part.language not in languages
             if part.split != split or skipped or taken[part.language] == limit:
                 continue
-            for example in self._read(part):
+            for example in map(_with_language, self._read(part)):
                 wanted = not languages or example.language in languages
                 if wanted and taken[example.language] != limit:
                     taken[example.language] += 1
@@ -55,21 +54,23 @@ class View:
                 elif part.language:
                     break
 
+    def as_declared(self, split: str) -> Iterator[Example]:
+        """The split's examples, with "" for a language that the dataset does not name."""
+        return (e for part in self.parts if part.split == split for e in self._read(part))
+
     def languages(self, split: str) -> list[str]:
         found: set[str] = set()
         for part in (part for part in self.parts if part.split == split):
-            found.update(
-                [part.language] if part.language else (e.language for e in self._read(part))
-            )
+            read = (_with_language(example).language for example in self._read(part))
+            found.update([part.language] if part.language else read)
         return sorted(found)
 
     def sample(self, split: str, seed: int, size: int = TRAINING_SAMPLE) -> list[Example]:
-        """A seeded sample that reads a bounded part of a large split."""
-        rng = random.Random(seed)
+        """A seeded sample. Of a large dataset of ours, it reads only some row groups."""
         parts = [part for part in self.parts if part.split == split]
-        chosen = sorted(rng.sample(range(len(parts)), min(len(parts), _SAMPLED_GROUPS)))
-        examples = (e for n in chosen for e in islice(self._read(parts[n]), 10 * size))
-        return reservoir(examples, size, rng)
+        chosen = random.Random(seed).sample(parts, min(len(parts), _SAMPLED_GROUPS))
+        examples = (example for part in chosen for example in self._read(part))
+        return list(map(_with_language, drawn(examples, size, seed)))
 
     def _read(self, part: Part) -> Iterator[Example]:
         for row in part.rows():
@@ -108,7 +109,9 @@ def _example(row: Row, part: Part, name: str) -> Example | None:
             f"Row {row['id']} of {name} has several references: use `newssum score`."
         )
     documents = tuple(text for text in texts if isinstance(text, str) and text.strip())
-    if not (documents and isinstance(summary, str) and summary.strip()):
+    documents = documents if part.own else divided(documents)
+    summary = marks_as_lines(summary) if isinstance(summary, str) else ""
+    if not (documents and summary.strip()):
         if _is_true(row.get("changed")):
             return None
         raise NewssumError(
@@ -119,7 +122,7 @@ def _example(row: Row, part: Part, name: str) -> Example | None:
     crossing = row.get("cross_lingual")
     return Example(
         str(row["id"]),
-        declared or detect_language(summary if len(summary) > 200 else documents[0]),
+        declared or "",
         documents,
         summary,
         part.split,
@@ -127,6 +130,13 @@ def _example(row: Row, part: Part, name: str) -> Example | None:
         None if crossing in (None, "") else _is_true(crossing),
         _is_true(row.get("changed")),
     )
+
+
+def _with_language(example: Example) -> Example:
+    if example.language:
+        return example
+    text = example.summary if len(example.summary) > 200 else example.documents[0]
+    return replace(example, language=detect_language(text))
 
 
 def _is_true(cell: object) -> bool:

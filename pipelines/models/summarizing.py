@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from pipelines.capped import open_unpacked
 from pipelines.console import log
-from pipelines.corpus.example import Example
+from pipelines.corpus.example import Example, divided, is_multi_document
 from pipelines.corpus.view import read_training
 from pipelines.errors import NewssumError, cause_of
 from pipelines.files import PathLike, as_paths
@@ -20,6 +21,7 @@ from pipelines.text.language import detect_language
 
 _PAGE_NAME = re.compile(r"\.(?:[sx]?html?|pdf|warc)(?:\.gz)?$", re.IGNORECASE)
 _PAGE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<[!?a-zA-Z]|%PDF-|WARC/)")
+_WRAP_WIDTHS = range(30, 133)
 
 
 class Summary(NamedTuple):
@@ -48,14 +50,15 @@ def summarize(
     if not found:
         raise NewssumError("There is no text to summarise: give text or HTML files of articles.")
     stories = [found] if together else [[document] for document in found]
-    texts = [tuple(text for _, text in story) for story in stories]
+    texts = [divided(text for _, text in story) for story in stories]
     examples = [
         Example(str(number), language or detect_language("\n".join(documents)), documents)
         for number, documents in enumerate(texts)
     ]
     training = partial(read_training, train, seed) if train else None
     options = generation or Generation()
-    setup = Setup(Budget(sentences), training, preset, device, seed, jobs, options, together)
+    several = together or is_multi_document(examples)
+    setup = Setup(Budget(sentences), training, preset, device, seed, jobs, options, several)
     loaded = load_system(system, setup)
     if loaded.reads_reference:
         raise NewssumError(f"{system} needs reference summaries: use it in `newssum benchmark`.")
@@ -103,4 +106,19 @@ def _plain_text(path: Path, name: str) -> str:
         text = file.read().encode(errors="replace").decode().removeprefix("\ufeff")
     if "\0" in text or not text.strip():
         raise NewssumError(f"{name} holds no text: give a text or HTML file of an article.")
-    return text
+    return _unwrapped(text)
+
+
+def _unwrapped(text: str) -> str:
+    """A line break ends a sentence, so those that only keep the lines to a width are undone."""
+    lines = [line.rstrip() for line in text.split("\n")]
+    # An address cannot be wrapped, and says nothing of the width.
+    width = max((len(line) for line in lines if " " in line.lstrip()), default=0)
+    breaks = [(line, after.lstrip()) for line, after in pairwise(lines)]
+    # Whether the next word had no room, or barely any: not every editor fills its lines.
+    full = [bool(a and b) and len(a) + 1 + len(b.split()[0]) > 0.9 * width for a, b in breaks]
+    goes_on = (b[0].islower() for (_, b), wrapped in zip(breaks, full, strict=True) if wrapped)
+    if width not in _WRAP_WIDTHS or not any(goes_on):
+        return text
+    rest = ((" " if wrapped else "\n") + b for (_, b), wrapped in zip(breaks, full, strict=True))
+    return lines[0] + "".join(rest)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from pipelines.config import check_choice
 from pipelines.corpus.example import Example
@@ -15,6 +15,11 @@ class Budget:
 
     size: int
     tokenizer: str | None = None
+
+    def __str__(self) -> str:
+        if self.tokenizer:
+            return f"{self.size} tokens of {self.tokenizer}"
+        return "1 sentence" if self.size == 1 else f"{self.size} sentences"
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,8 @@ class System(Protocol):
     # Names everything but the input that shapes a prediction: code, weights and settings.
     fingerprint: str
     reads_reference: bool
+    # For the results: its model and settings, if it has any, and a `description` of them in words.
+    about: dict[str, Any]
 
     def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
         """A summary for each example, in order, yielded as soon as it is ready."""

@@ -1,5 +1,6 @@
 """The card of a released model: how it was trained, and its scores."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -19,6 +20,7 @@ from pipelines.report.page import render
 
 _HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
 _HEADLINE = ("rouge1", "rouge2", "rougeL", "rougeLsum", "bertscore", "abstractivity")
+_SETTINGS = ("selector", "source_tokens", "prompt", "decoding", "precision")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Scores:
     signature: str
     oracle: bool
     rows: list[dict[str, Any]]
+    # The budget, the decoding and whatever else lies behind the scores.
+    conditions: list[tuple[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -63,16 +67,40 @@ def scores_of(results: dict[str, Any], checkpoint: Path) -> list[Scores]:
     weights = weights_fingerprint(str(checkpoint))
     shown = [r for r in results["rows"] if r["metric"] in _HEADLINE and r["value"] is not None]
     signature = "|".join(scrubbed(results["signature"].split("|")))
-    return [
-        Scores(
-            results["dataset"],
-            signature,
-            system["oracle"],
-            [row for row in shown if row["system"] == label],
-        )
-        for label, system in results["systems"].items()
-        if system.get("weights") == weights
-    ]
+    found = []
+    for label, system in results["systems"].items():
+        # A system with a checkpoint for each language gives each the scores of its own.
+        for language, own in system.get("languages", {None: system}).items():
+            rows = [r for r in shown if r["system"] == label and language in (None, r["language"])]
+            if own.get("weights") == weights and (rows or not language):
+                conditions = list(_flat(_conditions(results, label, own)))
+                found.append(
+                    Scores(results["dataset"], signature, system["oracle"], rows, conditions)
+                )
+    return found
+
+
+def _conditions(results: dict[str, Any], label: str, system: dict[str, Any]) -> dict[str, Any]:
+    notes = results.get("notes", [])
+    budget = results.get("budget")
+    if "decoding" in system:
+        settings = {key: system[key] for key in _SETTINGS}
+        settings["prompt"] = json.dumps(system["prompt"], ensure_ascii=False)
+    else:
+        # Older results have the decoding in a note, and the budget in the signature.
+        own = [note.removeprefix(f"{label}: ") for note in notes if note.startswith(f"{label}: ")]
+        settings = {"decoding": _without_folders("".join(own)) or "not recorded"}
+        if found := re.search(r"budget:(\d+)(sent|tok)", results["signature"]):
+            budget = f"{found[1]} {'sentences' if found[2] == 'sent' else 'tokens'}"
+    return {
+        "budget of the extractive systems": _without_folders(budget or "not recorded"),
+        **scrubbed(settings),
+        "test set": " ".join(note for note in notes if note.startswith("Only ")),
+    }
+
+
+def _without_folders(text: str) -> str:
+    return " ".join(scrubbed(text.split(" ")))
 
 
 def _metadata(models: list[Model], name: str) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 import csv
 import json
+import random
+import shutil
 import tracemalloc
 from pathlib import Path
 
@@ -238,8 +240,11 @@ def test_predictions_can_be_scored_again_when_each_split_numbers_its_own_rows():
     given = json_lines(Path("out/predictions/lead.jsonl").read_text())
     results = run(test=test, predictions={"mine": write_lines("mine.jsonl", given)})
     assert cell(results, "mine", "rouge2", "test1")["value"] == 100
+    assert run(test=test, predictions=write_lines("mine.jsonl", given[::-1])).rows == results.rows
+    # The ids alone read the same with the splits swapped.
+    bare = [{"id": row["id"], "prediction": row["prediction"]} for row in given[6:] + given[:6]]
     with pytest.raises(NewssumError, match="the test set repeats its ids"):
-        run(test=test, predictions={"mine": write_lines("mine.jsonl", given[::-1])})
+        run(test=test, predictions=write_lines("mine.jsonl", bare))
 
 
 def test_a_file_may_have_an_equals_sign_in_its_path_and_an_empty_prediction():
@@ -302,6 +307,68 @@ def test_one_example_ranks_no_system():
     assert {(row["mark"], row["p"]) for row in results.rows} == {(None, None)}
 
 
-def test_score_says_that_it_pools_splits():
-    lines = [{"prediction": "a b", "reference": "a c", "split": s} for s in ("test.i", "test.ni")]
-    assert "2 splits" in newssum("score", write_lines("both.jsonl", lines)).stderr
+def test_p_is_corrected_for_every_pair_of_systems():
+    good = [row["summary"] for row in rows()]
+    files = [own(f"cut{cut}", [text[:-cut] for text in good]) for cut in (1, 30, 60)]
+    assert cell(run(predictions=files[:2]), "cut30", "rouge1")["p"] == 2 / 2**12
+    assert cell(run(predictions=files), "cut30", "rouge1")["p"] == 3 * 2 / 2**12
+    few = cell(run(predictions=files[:2], limit=3), "cut30", "rouge1")
+    assert (few["p"], few["mark"]) == (0.25, "tied")
+
+
+def test_indicators_that_describe_mark_no_system():
+    results = run("lead", predictions=own("mine", [prose(n, 2, version=4) for n in range(12)]))
+    marked = {row["metric"] for row in results.rows if row["mark"] or row["p"] is not None}
+    assert marked and all(metric.startswith("rouge") for metric in marked)
+
+
+def test_every_table_states_the_budget_and_what_each_label_stands_for():
+    results = run("ours=lead", predictions={"theirs": own("run_7", ["Words."] * 12)}, sentences=3)
+    assert [system["system"] for system in results.about["systems"].values()] == [
+        "lead",
+        "predictions",
+    ]
+    tables = Path("out/results.tex").read_text().split(r"\begin{table*}")[1:]
+    for text in [*tables, Path("out/results.md").read_text(), Path("out/report.html").read_text()]:
+        assert "3 sentences" in text and "ours: lead." in text
+        assert "theirs: the file run_7.jsonl" in text.replace("\\", "")
+
+
+@pytest.mark.parametrize("options", [{}, {"limit": 7}, {"preset": "paper", "limit": 30}])
+def test_the_order_of_the_rows_changes_no_result(options):
+    test = [
+        {
+            "article": prose(n, language=language),
+            "summary": prose(n, 1 + n % 3, language, version=n % 2),
+            "language": language,
+            "source": f"paper{n % 5}",
+            "split": ["train", "test.i", "test.ni"][n % 3],
+        }
+        for n, language in enumerate(["en", "es"] * 45)
+    ]
+    first = run("lead,centroid,ranker", test, jobs=1, **options)
+    latex = Path("out/results.tex").read_text()
+    shutil.rmtree("out")
+    random.Random(1).shuffle(test)
+    assert run("lead,centroid,ranker", test, jobs=1, **options) == first
+    assert Path("out/results.tex").read_text() == latex
+
+
+def test_a_story_far_into_the_file_still_sets_the_papers_budget():
+    test = [
+        {"documents": [f"Day {n}."], "summary": "A day.", "language": "en"} for n in range(1100)
+    ]
+    test[-1]["documents"].append("Night.")
+    assert "budget:11sent" in run("lead", test, preset="paper", limit=1).signature
+
+
+def test_marks_in_a_test_set_divide_documents_and_sentences():
+    test = [
+        {"document": f"{a} ||||| {b} |||||", "summary": f"{sentences(a)[0]}<q>{sentences(b)[0]}"}
+        for a, b in ((prose(n), prose(n + 50)) for n in range(4))
+    ]
+    results = run(
+        "lead", test, predictions=own("mine", [r["summary"].replace("<q>", "<n>") for r in test])
+    )
+    assert [cell(results, name, "rouge2")["value"] for name in ("lead", "mine")] == [100, 100]
+    assert cell(results, "mine", "novel1")["value"] == 0

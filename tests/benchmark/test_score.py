@@ -5,6 +5,7 @@ import pytest
 from pipelines.benchmark import score
 from pipelines.errors import NewssumError
 from tests.commands import error_of, json_lines, newssum, write_lines
+from tests.invented import prose
 
 ROWS = [
     {"prediction": "red fox", "reference": ["a dog", "the red fox ran"], "document": "a red hen"},
@@ -93,3 +94,68 @@ def test_a_json_object_of_lists_has_an_example_for_each_item(tmp_path):
     assert [row["rouge1"] for row in json_lines(done.stdout)] == [pytest.approx(80)]
     (tmp_path / "all.json").write_text(json.dumps(lists | {"references": ["rain"]}))
     assert "has 2 items and references has 1" in error_of("score", tmp_path / "all.json")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r\r\n"])
+def test_a_carriage_return_inside_a_line_starts_no_example(tmp_path, end):
+    lines = ["Snow fell. Roads shut.", "A mill burned.", "Bread costs more. Bakers protest."]
+    for name, at in (("ours.txt", 0), ("theirs.txt", 2)):
+        text = "".join(
+            x.replace(". ", ".\r" if n == at else ". ") + end for n, x in enumerate(lines)
+        )
+        (tmp_path / name).write_bytes(text.encode())
+    (tmp_path / "mac.txt").write_bytes("\r".join(lines).encode())
+    for theirs in ("theirs.txt", "mac.txt"):
+        files = ["--predictions", tmp_path / "ours.txt", "--references", tmp_path / theirs]
+        done = newssum("score", *files, "--per-example")
+        assert [row["rougeLsum"] for row in json_lines(done.stdout)] == [100] * 3
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        b"reference\tprediction\nSnow fell. Roads shut.\tSnow fell.\rRoads shut.\nRain.\tRain.\n",
+        b'reference\tprediction\r\nSnow fell. Ice.\t"Snow fell.\rIce."\r\nRain.\tRain.\r\n',
+        b"reference\tprediction\rSnow fell.\tSnow fell.\rRain.\tRain.\r",
+    ],
+)
+def test_a_carriage_return_inside_a_cell_starts_no_row(tmp_path, table):
+    (tmp_path / "rows.tsv").write_bytes(table)
+    done = newssum("score", tmp_path / "rows.tsv", "--per-example")
+    assert [row["rouge1"] for row in json_lines(done.stdout)] == [100, 100]
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("form", ["{}<n>{}", "{} <q> {}", "<t> {} </t> <t> {} </t>", "{}[X_SEP]{}"])
+def test_sentence_marks_are_line_breaks(form, preset):
+    first, second = "snow fell all night", "the roads are shut"
+    marked, plain = form.format(first, second), f"{second}\n{first}"
+    scored = score([marked, plain], [plain, marked], [plain, plain], preset=preset)
+    assert scored.metrics["rouge1"].value == scored.metrics["rougeLsum"].value == 100
+    assert scored.metrics["novel1"].value == 0
+
+
+def test_five_bars_divide_documents():
+    joined, apart = (
+        score(["snow fell roads shut"], ["snow"], [documents]).metrics
+        for documents in ("snow fell ||||| roads shut |||||", ["snow fell", "roads shut"])
+    )
+    assert joined == apart
+
+
+def test_the_order_of_the_examples_changes_no_interval():
+    pairs = [(prose(n, 1), prose(n, 2, version=1)) for n in range(40)]
+    assert (
+        score(*zip(*pairs, strict=True)).metrics == score(*zip(*pairs[::-1], strict=True)).metrics
+    )
+
+
+def test_each_split_of_a_table_is_scored_apart(tmp_path):
+    rows = [{"prediction": "a b", "reference": r, "split": r[0]} for r in ("a b", "c d")]
+    file = write_lines(tmp_path / "both.jsonl", rows)
+    result = json.loads(newssum("score", file, "--json").stdout)
+    assert {name: own["rouge1"]["value"] for name, own in result["splits"].items()} == {
+        "a": 100,
+        "c": 0,
+    }
+    assert "split c" in newssum("score", file).stdout

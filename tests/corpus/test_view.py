@@ -59,3 +59,20 @@ def test_a_damaged_file_of_a_dataset_is_named():
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(NewssumError, match=f"{path.name} is missing or damaged"):
         examples("data", "test.ni")
+
+
+def test_multi_news_rows_hold_several_documents():
+    row = ROW | {"article": "It rained. NEWLINE_CHAR NEWLINE_CHAR A lot. ||||| It snowed. |||||"}
+    assert examples(write_lines("t.jsonl", [row]))[0].documents == (
+        "It rained.\nA lot.",
+        "It snowed.",
+    )
+
+
+def test_a_sample_is_the_same_in_any_order():
+    rows = [ROW | {"summary": f"Rain on day {n}."} for n in range(200)]
+
+    def sample(rows, seed):
+        return [e.summary for e in open_view(write_lines("t.jsonl", rows)).sample("test", seed, 5)]
+
+    assert sample(rows, 0) == sample(rows[::-1], 0) != sample(rows, 1)

@@ -11,11 +11,14 @@ from pipelines.corpus.example import Example
 from pipelines.errors import NewssumError
 from pipelines.models.checkpoint import Recipe, load_seq2seq, read_recipe, write_recipe
 from pipelines.models.inputs import Encoder, make_selector, prompt_for
+from pipelines.models.loading import weights_fingerprint
 from pipelines.models.registry import load_system
 from pipelines.models.system import Budget, Generation, Setup
+from pipelines.release import publish
 from tests.commands import json_lines, newssum, write_lines
 from tests.invented import prose
 from tests.models.tiny import tiny_model
+from tests.released import released
 
 torch = pytest.importorskip("torch")
 hf = pytest.importorskip("transformers")
@@ -254,3 +257,38 @@ def test_the_summarize_command_generates(models, tmp_path):
     name = f"model:{models['bart']}"
     done = newssum("summarize", file, "--system", name, "--beams", 2, "--max-tokens", 8, "--json")
     assert json.loads(done.stdout)["summary"] == next(system(name, beams=2).summarize(ARTICLES[:1]))
+
+
+def test_results_and_the_card_say_what_stands_behind_a_label(models, tmp_path):
+    folder = shutil.copytree(models["bart"], tmp_path / "each/en")
+    write_recipe(folder, Recipe("gist: ", 90, languages=("en",)))
+    test = table(tmp_path / "test.jsonl", [replace(story, language="en") for story in STORIES])
+    systems = [f"ours=model:{folder}@lead", f"several=model:{folder.parent}"]
+    options = Generation(beams=2, max_tokens=8)
+    results = run(test, systems, out=tmp_path / "out", generation=options, sentences=4, jobs=1)
+    ours, several = json.loads((tmp_path / "out/results.json").read_text())["systems"].values()
+    revision = weights_fingerprint(str(folder))
+    named = {"model": str(folder), "revision": revision, "prompt": "gist: ", "selector": "lead"}
+    assert named.items() <= ours.items()
+    assert (ours["decoding"]["num_beams"], ours["decoding"]["max_length"]) == (2, 9)
+    assert several["languages"]["en"]["revision"] == revision
+    for name in ("results.tex", "results.md", "results.csv", "report.html"):
+        text = (results.folder / name).read_text()
+        assert all(part in text for part in ("beam size 2", "gist: ", revision[:12]))
+    publish(folder, "me/model", save=tmp_path / "saved", results=results.folder)
+    card = (tmp_path / "saved/README.md").read_text()
+    assert card.count("| 4 sentences |") == card.count("| decoding num beams | 2 |") == 2
+    assert "| selector | lead |" in card and str(tmp_path) not in card
+
+
+def test_results_of_the_first_release_give_a_card_and_outlast_a_rerun(models, tmp_path):
+    test, out = table(tmp_path / "test.jsonl", STORIES), tmp_path / "out"
+    options = ["--beams", 2, "--max-tokens", 8, "--sentences", 4, "--jobs", 1, "--out", out]
+    released("benchmark", test, "--systems", f"ours=model:{models['bart']}", *options)
+    folder = shutil.copytree(models["bart"], tmp_path / "bart")
+    publish(folder, "me/model", save=tmp_path / "saved", results=out)
+    card = (tmp_path / "saved/README.md").read_text()
+    assert "| 4 sentences |" in card and "beam size 2, length 0 to 9" in card
+    kept = (out / "predictions/ours.jsonl").read_bytes()
+    run(test, "lead", out=out, sentences=4, jobs=1)
+    assert (out / "predictions/ours.jsonl").read_bytes() == kept

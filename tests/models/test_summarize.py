@@ -1,3 +1,4 @@
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -60,3 +61,11 @@ def test_files_without_an_article(name, content, cause):
 def test_oracle_is_for_benchmarks():
     with pytest.raises(NewssumError, match="needs reference summaries"):
         summarize("a.txt", "oracle")
+
+
+@pytest.mark.parametrize("width", [40, 60, 72, 80])
+def test_hard_wrapped_text_gives_whole_sentences(width):
+    paragraphs = ["Town under water", " ".join(FLOOD[0])]
+    Path("a.txt").write_text("\n".join(textwrap.fill(text, width) for text in paragraphs))
+    [found] = summarize("a.txt", "lead", sentences=3)
+    assert found.summary.splitlines() == [paragraphs[0], *FLOOD[0][:2]]

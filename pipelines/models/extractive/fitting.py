@@ -1,6 +1,5 @@
 """Fits the ranker's model of which bigrams a summary keeps."""
 
-import random
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 import xxhash
 
 from pipelines.corpus.example import Example
-from pipelines.corpus.sampling import reservoir
+from pipelines.corpus.sampling import drawn
 from pipelines.errors import NewssumError
 from pipelines.models.extractive.features import Bigrams, Kept, describe, find_bigrams
 from pipelines.models.extractive.lexicon import Lexicon, bigram_keys, build_lexicon, word_keys
@@ -43,7 +42,7 @@ class _Lesson(NamedTuple):
 
 
 def fit(examples: Iterable[Example], seed: int) -> Model:
-    lessons = list(_lessons(_sample(examples, random.Random(seed))))
+    lessons = list(_lessons(drawn(examples, _MOST_EXAMPLES, seed)))
     if not any(lesson.kept.bigrams.any() for lesson in lessons):
         raise NewssumError(
             "ranker has no training data whose summaries share words with their documents: "
@@ -64,12 +63,6 @@ def fit(examples: Iterable[Example], seed: int) -> Model:
         labels.append(kept.bigrams[taken])
     network = fit_network(np.concatenate(rows), np.concatenate(labels), generator)
     return Model(lexicon, network, float(np.median([each.summary_words for each in lessons])))
-
-
-def _sample(examples: Iterable[Example], generator: random.Random) -> list[Example]:
-    sample = reservoir(examples, _MOST_EXAMPLES, generator)
-    generator.shuffle(sample)
-    return sample
 
 
 def _lessons(examples: list[Example]) -> Iterator[_Lesson]:

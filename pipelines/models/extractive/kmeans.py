@@ -36,8 +36,11 @@ def load(model: str, setup: Setup) -> Extractive:
         return embed(sentences, *encoder(), special_tokens=not paper)
 
     select = partial(_select, vectors=vectors, paper=paper, seed=setup.seed)
+    revision = weights_fingerprint(name)
     # One process, as torch spreads the work over the cores itself.
-    return extractive(__name__, select, replace(setup, jobs=1), weights_fingerprint(name))
+    system = extractive(__name__, select, replace(setup, jobs=1), revision)
+    description = f"k-means with {name} at revision {revision[:12]}"
+    return replace(system, about={"model": name, "revision": revision, "description": description})
 
 
 def candidates(sentences: list[str], paper: bool) -> list[int]:

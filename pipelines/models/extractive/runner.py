@@ -1,7 +1,8 @@
 """Makes a `System` of a function that fills a selection."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from pipelines.corpus.example import Example
 from pipelines.corpus.fingerprint import code_fingerprint, fingerprint
@@ -23,6 +24,7 @@ class Extractive:
     fingerprint: str
     jobs: int
     reads_reference: bool = False
+    about: dict[str, Any] = field(default_factory=dict)
 
     def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
         if self.jobs == 1 or len(examples) < 2 or sum(map(_size, examples)) < _WORTH_WORKERS:

@@ -13,6 +13,9 @@ from pipelines.models.generation.choices import check_room
 from pipelines.models.loading import quiet_loading
 from pipelines.models.system import Setup
 
+# Set alike for every checkpoint, or no part of the search.
+_UNTOLD = ("do_sample", "num_return_sequences", "use_cache", "output_", "return_dict")
+
 
 def decoding_settings(name: str, recipe: Recipe, limit: int | None, setup: Setup) -> dict[str, Any]:
     """Settings for a GenerationConfig, whose lengths count the decoder's start token."""
@@ -47,6 +50,17 @@ def decoding_settings(name: str, recipe: Recipe, limit: int | None, setup: Setup
     for key in ("temperature", "top_k", "top_p", "transformers_version", "_from_model_config"):
         settings.pop(key, None)
     return settings | {"do_sample": False, "num_return_sequences": 1, "use_cache": True}
+
+
+def described(settings: dict[str, Any]) -> str:
+    rest = dict(settings)
+    beams, least, most = map(rest.pop, ("num_beams", "min_length", "max_length"))
+    others = [
+        f"{key} {value}"
+        for key, value in sorted(rest.items())
+        if not (key.startswith(_UNTOLD) or key.endswith("_token_id"))
+    ]
+    return ", ".join([f"beam size {beams}, length {least} to {most}", *others])
 
 
 def _stored(name: str) -> dict[str, Any]:

@@ -80,7 +80,8 @@ def load(argument: str, setup: Setup) -> Instructed:
     name, asked = split_selector(argument, setup)
     options, budget = setup.generation, setup.budget
     tokenizer = load_tokenizer(name)
-    chat = _chat(name, tokenizer, (options.prompt or PROMPT).replace("{length}", _length(budget)))
+    prompt = (options.prompt or PROMPT).replace("{length}", _length(budget))
+    chat = _chat(name, tokenizer, prompt)
     with quiet_loading(name):
         config = AutoConfig.from_pretrained(name, local_files_only=is_offline(name))
     context = getattr(config.get_text_config(), "max_position_embeddings", 2 * _SOURCE_TOKENS)
@@ -101,7 +102,8 @@ def load(argument: str, setup: Setup) -> Instructed:
         setup,
         gpu_batch=_GPU_BATCH,
         cpu_batch=_CPU_BATCH,
-        search=f"greedy, up to {most} tokens out",
+        search=f"greedy, {fewest or 'up'} to {most} tokens out",
+        prompt=prompt,
         tokenizer=tokenizer,
     )
 

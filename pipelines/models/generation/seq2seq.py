@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from transformers import GenerationConfig
@@ -25,7 +26,7 @@ from pipelines.models.generation.choices import (
     choose_selector,
     split_selector,
 )
-from pipelines.models.generation.decoding import decoding_settings
+from pipelines.models.generation.decoding import decoding_settings, described
 from pipelines.models.generation.settled import Settled
 from pipelines.models.inputs import Encoder, source_texts
 from pipelines.models.system import Setup
@@ -67,7 +68,7 @@ class PerLanguage:
     checkpoints: dict[str, Checkpoint]
     fingerprint: str
     reads_reference: bool
-    description: str
+    about: dict[str, Any]
 
     def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
         left = Counter(example.language for example in examples)
@@ -100,12 +101,14 @@ def load(argument: str, setup: Setup) -> Checkpoint | PerLanguage:
     }
     if not parts:
         return _checkpoint(name, selector, setup)
+    abouts = {language: part.about for language, part in parts.items()}
+    description = "; ".join(f"{code}: {about['description']}" for code, about in abouts.items())
     return PerLanguage(
         name,
         parts,
         fingerprint({language: part.fingerprint for language, part in parts.items()}),
         any(part.reads_reference for part in parts.values()),
-        "; ".join(dict.fromkeys(part.description for part in parts.values())),
+        {"model": name, "languages": abouts, "description": description},
     )
 
 
@@ -122,7 +125,6 @@ def _checkpoint(name: str, asked: str | None, setup: Setup) -> Checkpoint:
     recipe = replace(recipe, source_tokens=options.source_tokens or recipe.source_tokens)
     check_room(name, recipe.source_tokens, limit)
     decoding = decoding_settings(name, recipe, limit, setup)
-    lengths = f"length {decoding['min_length']} to {decoding['max_length']}"
     return Checkpoint.settle(
         name,
         recipe,
@@ -131,5 +133,6 @@ def _checkpoint(name: str, asked: str | None, setup: Setup) -> Checkpoint:
         setup,
         gpu_batch=_GPU_BATCH,
         cpu_batch=_CPU_BATCH,
-        search=f"beam size {decoding['num_beams']}, {lengths}",
+        search=described(decoding),
+        prompt=recipe.prompt,
     )

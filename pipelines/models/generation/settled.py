@@ -1,5 +1,6 @@
 """A generating system with every choice made, and its weights not yet loaded."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -24,7 +25,7 @@ class Settled:
     batch_size: int
     fingerprint: str
     reads_reference: bool
-    description: str
+    about: dict[str, Any]
 
     @classmethod
     def settle(
@@ -38,13 +39,33 @@ class Settled:
         gpu_batch: int,
         cpu_batch: int,
         search: str,
+        prompt: str,
         **own_fields: Any,
     ) -> Self:
-        """`search` describes the decoding, for the notes under the result tables."""
+        """`search` describes the decoding, and `prompt` is as the user would give it."""
         selector = make_selector(selector_name, name, recipe, setup)
         device = pick_device(setup.device)
         precision = choose_precision(setup, device)
         shaping = recipe, selector and selector.fingerprint, decoding, precision, device.type
+        revision = weights_fingerprint(name)
+        method = selector.about.get("description") if selector else None
+        about = {
+            "model": name,
+            "revision": revision,
+            # A model's card takes its scores by this.
+            "weights": revision,
+            "prompt": prompt,
+            "selector": selector_name,
+            "source_tokens": recipe.source_tokens,
+            "decoding": decoding,
+            "precision": precision,
+            "description": (
+                f"selector {selector_name}{f' ({method})' if method else ''}, "
+                f"{recipe.source_tokens} tokens in, {search}, {precision}, "
+                f"prompt {json.dumps(prompt, ensure_ascii=False)}, "
+                f"model {name} at revision {revision[:12]}"
+            ),
+        }
         return cls(
             name,
             recipe,
@@ -53,8 +74,8 @@ class Settled:
             device,
             precision,
             setup.generation.batch_size or (gpu_batch if device.type == "cuda" else cpu_batch),
-            fingerprint(code_fingerprint(cls.__module__), weights_fingerprint(name), *shaping),
+            fingerprint(code_fingerprint(cls.__module__), revision, *shaping),
             bool(selector and selector.reads_reference),
-            f"selector {selector_name}, {recipe.source_tokens} tokens in, {search}, {precision}",
+            about,
             **own_fields,
         )
