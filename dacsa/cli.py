@@ -44,7 +44,12 @@ def build(
         bool, Option("--with-crawl", help="Add the crawl to the inputs.")
     ] = False,
     refilter: Annotated[bool, Option("--refilter", help="Filter a release's rows too.")] = False,
-    resplit: Annotated[bool, Option("--resplit", help="Split a release's rows anew.")] = False,
+    resplit: Annotated[
+        bool, Option("--resplit", help="Ignore the splits that a release or a table names.")
+    ] = False,
+    allow_uneven: Annotated[
+        bool, Option("--allow-uneven", help="Keep earlier splits even if far from the rule.")
+    ] = False,
     keep_splits: options.KeepSplits = None,
     offline: options.Offline = False,
     work: options.Work = WORK,
@@ -72,6 +77,7 @@ def build(
         with_crawl=with_crawl,
         refilter=refilter,
         resplit=resplit,
+        allow_uneven=allow_uneven,
         offline=offline,
         keep_splits=keep_splits,
         work=work,

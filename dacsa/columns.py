@@ -60,6 +60,7 @@ def wanted(columns: Columns) -> list[Column]:
         Column("title", _TITLE),
         Column("date", _DATE),
         Column("language", _LANGUAGE),
+        Column("split", ("split",)),
     ]
 
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dacsa.columns import Columns
+from dacsa.crawling.record import open_record
 from dacsa.crawling.stored import known_outlets, read_crawl
 from dacsa.official import is_release, read_release
 from dacsa.page_files import is_pages_input, read_page_files
 from dacsa.tables import read_tables
+from dacsa.trial import is_trial
 from pipelines.corpus.shards import Shard
 from pipelines.corpus.stages import Runner
 from pipelines.corpus.writer import DatasetWriter
@@ -36,6 +38,10 @@ def read_inputs(
                 "--work first, or name files to read."
             )
         writer.mark_incomplete(to_retry, "the crawl")
+    if not inputs:
+        with open_record(runner.work) as record:
+            if is_trial(runner.work, (outlet.name for outlet in record.outlets())):
+                writer.notes["trial"] = True
     tables, pages, described = [], [], []
     for path in sorted(set(inputs)):
         if is_release(path):
@@ -60,7 +66,7 @@ def read_inputs(
             for address in outlet.addresses
             if any(vars(outlet.rules).values())
         }
-    shards += read_tables(runner, tables, columns) if tables else []
+    shards += read_tables(runner, tables, columns, inputs) if tables else []
     return shards + (read_page_files(runner, pages, outlets_file) if pages else [])
 
 

@@ -1,25 +1,36 @@
-"""The keys of every pair, in one process: some 350 bytes a pair, and none of its text."""
+"""The keys of every pair, in one process: some 400 bytes a pair, and none of its text."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dacsa.measures import KEYS, short_digest
+from dacsa.measures import EARLIER, KEYS
+from dacsa.schema import SPLITS
 from pipelines.corpus.duplicates import Signatures, signature_matrix
-from pipelines.corpus.folder import Dataset
 from pipelines.corpus.shards import Shard
+from pipelines.errors import NewssumError
+
+_SKETCHES = ("signature", "opening")
 
 
 @dataclass
 class Pairs:
-    """`frame` is indexed by a pair's position in the shards. `known` is its earlier split."""
+    """`frame` is indexed by a pair's position in `shards`.
+
+    `known` is the split that a row must have, if any: `fixed` by a release, `given` by its table,
+    or an earlier dataset's. A row is `settled` if a release or an earlier dataset has it as it is.
+    `earlier` has the keys of earlier datasets' other rows, indexed as if their shards came next.
+    """
 
     frame: pd.DataFrame
-    signatures: Signatures
-    openings: Signatures
+    shards: list[Shard]
+    refilter: bool
+    earlier: pd.DataFrame = field(default_factory=lambda: read_keys([], EARLIER))
+    # Each source and split that earlier datasets have rows of.
+    earlier_sources: set[tuple[str, str]] = field(default_factory=set)
 
     def kept(self) -> pd.DataFrame:
         return self.frame[self.frame["reason"].isna()]
@@ -27,55 +38,66 @@ class Pairs:
     def drop(self, positions: pd.Index, stage: str, reason: str) -> None:
         self.frame.loc[positions, ["stage", "reason"]] = stage, reason
 
+    def drop_leaks(self, positions: pd.Index, stage: str, reason: str) -> None:
+        """Rows of a release go only with `refilter`."""
+        if not self.refilter:
+            positions = positions[self.frame.loc[positions, "fixed"].isna()]
+        self.drop(positions, stage, reason)
 
-def load_keys(shards: Sequence[Shard], known: Mapping[str, str], resplit: bool) -> Pairs:
-    names = [name for name in KEYS.names if name not in ("signature", "opening")]
-    tables = [KEYS.empty_table().select(names), *(shard.read(names) for shard in shards)]
-    frame = pa.concat_tables(tables).to_pandas()
-    frame = frame.astype({"stage": object, "reason": object, "fixed": object})
+    def sketches(self, column: str) -> Signatures:
+        """Filled in place: joining the shards' parts would take twice the memory."""
+        kind = KEYS.field(column).type
+        size = sum(shard.rows for shard in self.shards) * kind.byte_width
+        matrix, start = signature_matrix(bytearray(size), kind), 0
+        for shard in self.shards:
+            joined = b"".join(shard.read([column])[column].to_pylist())
+            matrix[start : start + shard.rows] = signature_matrix(joined, kind)
+            start += shard.rows
+        return matrix
+
+
+def read_keys(shards: Sequence[Shard], schema: pa.Schema) -> pd.DataFrame:
+    names = [name for name in schema.names if name not in _SKETCHES]
+    tables = [schema.empty_table().select(names), *(shard.read(names) for shard in shards)]
+    return pa.concat_tables(tables).to_pandas()
+
+
+def load_keys(
+    shards: Sequence[Shard], known: Mapping[str, str], resplit: bool, refilter: bool
+) -> Pairs:
+    frame = read_keys(shards, KEYS)
+    frame = frame.astype(dict.fromkeys(("stage", "reason", "fixed", "given"), object))
     if resplit:
-        frame["fixed"] = None
-    frame["known"] = frame["fixed"].where(frame["fixed"].notna(), _look_up(frame["id"], known))
-    frame["known_by_id"] = frame["known"].notna()
-    return Pairs(frame, _matrix(shards, "signature"), _matrix(shards, "opening"))
-
-
-def recognise_articles(pairs: Pairs, earlier: Sequence[Dataset]) -> None:
-    """A known article keeps its split under a new id too, as when its table gains addresses."""
-    frame = pairs.frame
-    for dataset in map(Dataset.intact, reversed(earlier)):
-        for split in reversed(dataset.ledger["splits"]):
-            batches = dataset.batches(split=split, columns=["sha256"])
-            digests = (short_digest(each) for batch in batches for each in batch[0].to_pylist())
-            found = frame["digest"].isin(np.fromiter(digests, np.uint64))
-            frame.loc[found & frame["known"].isna(), "known"] = split
+        frame["fixed"] = frame["given"] = None
+    for name in sorted(set(frame["given"].dropna().unique()) - set(SPLITS)):
+        raise NewssumError(
+            f"A table's split column has {name[:40]!r}, which is none of train, validation, dev, "
+            "test, test.i and test.ni: mend it, or ignore the column with --resplit."
+        )
+    stated = frame["fixed"].where(frame["fixed"].notna(), frame["given"])
+    frame["known"] = stated.where(stated.notna(), look_up(frame["id"], known))
+    frame["settled"] = frame["fixed"].notna()
+    return Pairs(frame, list(shards), refilter)
 
 
 def make_ids_unique(pairs: Pairs, known: Mapping[str, str]) -> None:
-    """Different texts under one address each get a suffix, and that address's known split."""
+    """Different texts under one address each get a suffix, and the split known for that id."""
     kept = pairs.kept()
-    shared = kept[kept["id"].duplicated(keep=False) & kept["fixed"].isna()].sort_values("content")
+    shared = kept[kept["id"].duplicated(keep=False) & kept["fixed"].isna()]
     if len(shared):
+        shared = shared.sort_values(["content", "details", "source", "given"])
         ids = shared["id"].astype(object) + shared["content"].map("-{:016x}".format)
         copies = ids.groupby(ids).cumcount()
         ids = ids.where(copies == 0, ids + copies.map("-{}".format))
-        earlier = _look_up(ids, known)
+        earlier = look_up(ids, known).where(shared["given"].isna())
         pairs.frame.loc[ids.index, "id"] = ids
         pairs.frame.loc[ids.index, "known"] = shared["known"].where(earlier.isna(), earlier)
 
 
-def _matrix(shards: Sequence[Shard], column: str) -> Signatures:
-    """Filled in place: joining the shards' parts would take twice the memory."""
-    kind = KEYS.field(column).type
-    matrix = signature_matrix(bytearray(sum(s.rows for s in shards) * kind.byte_width), kind)
-    start = 0
-    for shard in shards:
-        joined = b"".join(shard.read([column])[column].to_pylist())
-        matrix[start : start + shard.rows] = signature_matrix(joined, kind)
-        start += shard.rows
-    return matrix
+def without_suffix(ids: pd.Series) -> pd.Series:
+    return ids.str.replace(r"-[0-9a-f]{16}(?:-\d+)?$", "", regex=True)
 
 
-def _look_up(ids: pd.Series, known: Mapping[str, str]) -> pd.Series:
+def look_up(ids: pd.Series, known: Mapping[str, str]) -> pd.Series:
     found = [known.get(id_) for id_ in ids] if known else np.full(len(ids), None)
     return pd.Series(found, ids.index, dtype=object)

@@ -4,8 +4,9 @@ import re
 
 import pyarrow as pa
 from rapidfuzz.distance import Levenshtein
-from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest
 
+from dacsa.schema import NO_SOURCE
 from pipelines.corpus.duplicates import OPENING, SIGNATURE, signature_and_opening
 from pipelines.corpus.shards import Row
 from pipelines.files import text_digest
@@ -17,9 +18,11 @@ KEYS = pa.schema(
     [
         *[
             (name, pa.string())
-            for name in ("id", "source", "site", "language", "fixed", "stage", "reason")
+            for name in ("id", "source", "site", "language", "fixed", "given", "stage", "reason")
         ],
         *[(name, pa.uint64()) for name in ("content", "digest", "article_key", "summary_key")],
+        # `address` is 0 where a row has none of its own. `details` tells equal texts apart.
+        *[(name, pa.uint64()) for name in ("address", "details")],
         ("length", pa.int32()),
         # Null where the paper's rules have no say.
         *[(name, pa.int32()) for name in ("article_words", "summary_words")],
@@ -28,6 +31,15 @@ KEYS = pa.schema(
         ("opening", OPENING),
     ]
 )
+# What is kept of an earlier dataset's row, whose split is `known`.
+EARLIER = pa.schema(
+    [
+        *map(KEYS.field, ("id", "source", "site", "digest", "address", "article_key", "length")),
+        *map(KEYS.field, ("signature", "opening")),
+        ("known", pa.string()),
+    ]
+)
+_DETAILS = ("url", "title", "date", "language", "summary_origin", "archive_url", "captured_at")
 
 _ELLIPSIS = re.compile(r"(?:\.\.\.|…|[,;→])[\])\s]*$")
 _READ_ON = re.compile(
@@ -48,6 +60,15 @@ def measure_pairs(pairs: pa.Table, strict: bool, refilter: bool) -> pa.Table:
     return pa.Table.from_pylist(rows, KEYS)
 
 
+def measure_earlier(rows: pa.Table) -> pa.Table:
+    def measured(row: Row) -> Row:
+        found, url = words(row.get("article") or ""), row["url"]
+        keys = {"digest": short_digest(row["sha256"]), "site": site_of(url) if url else ""}
+        return row | keys | {"address": _address(url)} | _text_keys(found, " ".join(found))
+
+    return pa.Table.from_pylist(list(map(measured, rows.to_pylist())), EARLIER)
+
+
 def short_digest(sha256: str) -> int:
     return int(sha256[:16], 16)
 
@@ -56,15 +77,18 @@ def _measure(pair: Row, strict: bool, refilter: bool) -> Row:
     article, summary, url = pair["article"] or "", pair["summary"] or "", pair["url"]
     content = f"{summary}\n{article}".encode()
     # The address outlives edits and extractor versions, so a known page keeps its split.
-    name = page_key(url).encode() if url and not is_home_page(url) else content
+    address, content_key = _address(url), xxh3_64_intdigest(content)
     keys: Row = {
-        "id": pair["id"] or xxh3_64_hexdigest(name),
-        "source": pair["source"] or "unknown",
+        "id": pair["id"] or f"{address or content_key:016x}",
+        "source": pair["source"] or NO_SOURCE,
         "site": site_of(url) if url else "",
         "digest": short_digest(text_digest(article)),
         "language": pair["language"] or "und",
         "fixed": pair["split"],
-        "content": xxh3_64_intdigest(content),
+        "given": pair["given"],
+        "content": content_key,
+        "address": address if strict else 0,
+        "details": xxh3_64_intdigest(repr([pair[name] for name in _DETAILS]).encode()),
         "length": 0,
         "article_key": 0,
         "summary_key": 0,
@@ -88,12 +112,18 @@ def _measure(pair: Row, strict: bool, refilter: bool) -> Row:
     whole = " ".join(article_words)
     if judged and (reason := _fault(summary, summary_words, whole, detected, keys["language"])):
         return keys | {"stage": "filter", "reason": reason}
-    keys["signature"], keys["opening"] = signature_and_opening(article_words)
-    return keys | {
-        "length": len(article_words),
-        "article_key": xxh3_64_intdigest(whole.encode()),
-        "summary_key": xxh3_64_intdigest(" ".join(summary_words).encode()),
-    }
+    keys["summary_key"] = xxh3_64_intdigest(" ".join(summary_words).encode())
+    return keys | _text_keys(article_words, whole)
+
+
+def _address(url: str | None) -> int:
+    return xxh3_64_intdigest(page_key(url).encode()) if url and not is_home_page(url) else 0
+
+
+def _text_keys(article: list[str], whole: str) -> Row:
+    signature, opening = signature_and_opening(article)
+    keys = {"length": len(article), "article_key": xxh3_64_intdigest(whole.encode())}
+    return keys | {"signature": signature, "opening": opening}
 
 
 def _fault(summary: str, lead: list[str], article: str, detected: str, declared: str) -> str | None:

@@ -1,17 +1,24 @@
 """Hand the kept pairs to the dataset writer, and the dropped ones to its ledger."""
 
-from collections.abc import Sequence
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
 
 from dacsa.keys import Pairs
-from dacsa.schema import ROW, SPLITS
+from dacsa.schema import PAIRS_PER_SHARD, ROW, SPLITS
 from pipelines.corpus.shards import Shard
 from pipelines.corpus.writer import Corpus, DatasetWriter
 from pipelines.files import text_digest
 
+# Rows that are sorted in memory at once.
+_RUN = 10_000
 _TEXTS: dict[str, Any] = {
     "within": None,
     "columns": {"article": "text", "summary": "summary", "title": "title"},
@@ -35,9 +42,70 @@ DACSA = Corpus(
 )
 
 
-def write_pairs(shards: Sequence[Shard], pairs: Pairs, writer: DatasetWriter) -> None:
-    writer.ledger.declare("pair", "read", "filter", "language", "duplicates")
+def write_pairs(shards: Sequence[Shard], pairs: Pairs, writer: DatasetWriter, work: Path) -> None:
+    writer.ledger.declare("pair", "read", "filter", "language", "duplicates", "split")
     writer.ledger.enter("pair", len(pairs.frame))
+    for table in _in_order(_kept_rows(shards, pairs, writer), work):
+        writer.add(table, table["split"].to_pylist())
+    sizes: dict[str, dict[str, dict[str, int]]] = {}
+    counts = pairs.kept()[["language", "source", "split"]].value_counts().sort_index()
+    for (language, source, split), count in counts.items():
+        sizes.setdefault(language, {}).setdefault(source, {})[split] = count
+    writer.notes["sources"] = sizes
+
+
+def _turns(pairs: Pairs) -> np.ndarray:
+    """Each kept row's place in the output: a release's rows as they came, then by a hash of the id.
+
+    So the order of the input does not show, and the first rows of a split are a fair sample.
+    """
+    kept = pairs.kept()
+    free = kept["fixed"].isna().to_numpy()
+    # With a seed of its own: the split's draw would put the newest test rows last.
+    hashes = np.fromiter((xxh3_64_intdigest(f"order {i}".encode()) for i in kept["id"]), np.uint64)
+    turns = np.zeros(len(pairs.frame), np.int64)
+    turns[kept.index[np.lexsort((hashes * free, free))]] = np.arange(len(kept))
+    return turns
+
+
+def _in_order(tables: Iterable[pa.Table], work: Path) -> Iterator[pa.Table]:
+    """Sorted by `turn`, through a temporary file: the text of a corpus does not fit in memory."""
+    places: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with tempfile.TemporaryFile(dir=work) as file:
+        for table in _gathered(tables):
+            runs = table["turn"].to_numpy() // _RUN
+            for run in np.unique(runs):
+                start = file.tell()
+                with pa.ipc.new_stream(file, table.schema, options=options) as stream:
+                    stream.write_table(table.take(np.flatnonzero(runs == run)))
+                places[run].append((start, file.tell() - start))
+        for run in sorted(places):
+            parts = []
+            for start, size in places[run]:
+                file.seek(start)
+                parts.append(pa.ipc.open_stream(file.read(size)).read_all())
+            table = pa.concat_tables(parts).sort_by("turn")
+            del parts
+            for start in range(0, len(table), PAIRS_PER_SHARD):
+                yield table.slice(start, PAIRS_PER_SHARD)
+
+
+def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Small tables joined, since each is cut into as many pieces as there are runs."""
+    waiting: list[pa.Table] = []
+    for table in tables:
+        waiting.append(table)
+        if sum(map(len, waiting)) >= _RUN:
+            joined, waiting = pa.concat_tables(waiting).combine_chunks(), []
+            yield joined
+    if waiting:
+        yield pa.concat_tables(waiting).combine_chunks()
+
+
+def _kept_rows(shards: Sequence[Shard], pairs: Pairs, writer: DatasetWriter) -> Iterator[pa.Table]:
+    """With each row's `split` and `turn`. The others go to the ledger."""
+    turns = _turns(pairs)
     start = 0
     for shard in shards:
         table, keys = shard.read(), pairs.frame.iloc[start : start + shard.rows]
@@ -52,17 +120,13 @@ def write_pairs(shards: Sequence[Shard], pairs: Pairs, writer: DatasetWriter) ->
         table, keys = table.filter(keep), keys[keep]
         columns = {name: table[name] for name in table.column_names}
         columns |= {
-            name: pa.array(keys[name], pa.string()) for name in ("id", "source", "language")
+            name: pa.array(keys[name], pa.string())
+            for name in ("id", "source", "language", "split")
         }
         for column, name in _TEXTS["hashes"].items():
             columns[name] = pa.array(map(text_digest, table[column].to_pylist()), pa.string())
         columns["changed"] = pc.equal(table["changed"], "True").fill_null(False)
-        writer.add(pa.table(columns), keys["split"].tolist())
-    sizes: dict[str, dict[str, dict[str, int]]] = {}
-    counts = pairs.kept()[["language", "source", "split"]].value_counts().sort_index()
-    for (language, source, split), count in counts.items():
-        sizes.setdefault(language, {}).setdefault(source, {})[split] = count
-    writer.notes["sources"] = sizes
+        yield pa.table(columns | {"turn": turns[keys.index]})
 
 
 def _count_pages(table: pa.Table, writer: DatasetWriter) -> None:

@@ -6,15 +6,18 @@ from pathlib import Path
 
 from dacsa.columns import Columns
 from dacsa.crawling.record import FILE as CRAWL
-from dacsa.duplicates import drop_duplicates
+from dacsa.crawling.stored import known_outlets
+from dacsa.duplicates import drop_duplicates, recognise_articles
+from dacsa.earlier import EarlierRows
 from dacsa.filters import Filters, apply_filters
 from dacsa.inputs import read_inputs
-from dacsa.keys import load_keys, make_ids_unique, recognise_articles
+from dacsa.keys import load_keys, make_ids_unique
 from dacsa.measures import measure_pairs
 from dacsa.output import DACSA, write_pairs
 from dacsa.sources import unify_sources
-from dacsa.split import assign_splits
+from dacsa.split import Choices, assign_splits
 from dacsa.strays import settle_languages
+from dacsa.trial import FILE as LIMITS
 from pipelines.config import PRESETS, as_names, check_choice
 from pipelines.corpus.folder import Dataset, open_dataset
 from pipelines.corpus.receipt import PAGES, receipt_for
@@ -48,6 +51,7 @@ def build(
     with_crawl: bool = False,
     refilter: bool = False,
     resplit: bool = False,
+    allow_uneven: bool = False,
     offline: bool = False,
     keep_splits: PathLike | None = None,
     work: PathLike = WORK,
@@ -77,23 +81,33 @@ def build(
         write_dataset(out, DACSA, keep_splits, jobs) as writer,
         runner_in(folder, jobs, scheduler) as runner,
     ):
-        asked = (settings, columns, with_crawl)
-        receipt = receipt_for(runner.work, __package__, asked, files, (*PAGES, f"{CRAWL}*"))
+        asked = (settings, columns, with_crawl, allow_uneven)
+        stores = (*PAGES, f"{CRAWL}*", LIMITS)
+        receipt = receipt_for(runner.work, __package__, asked, files, stores)
         if writer.is_up_to_date(receipt):
             return open_dataset(out)
         shards = read_inputs(runner, paths, writer, columns, rules, with_crawl, offline)
         keys = runner.map(measure_pairs, shards, strict, refilter)
-        pairs = load_keys(keys, writer.known_splits, resplit)
+        pairs = load_keys(keys, writer.known_splits, resplit, refilter)
         apply_filters(pairs, filters)
-        recognise_articles(pairs, writer.split_donors)
-        unify_sources(pairs)
+        earlier = EarlierRows(writer, runner)
+        earlier.recognise(pairs)
+        unify_sources(pairs, known_outlets(runner, rules))
         settle_languages(pairs, languages, strict)
+        choices = Choices(held, numbers, seed, strict, allow_uneven)
         if strict:
-            drop_duplicates(pairs, refilter)
-        make_ids_unique(pairs, writer.known_splits)
-        assign_splits(pairs, held, numbers, seed, writer.warn)
-        write_pairs(shards, pairs, writer)
+            drop_duplicates(pairs)
+            assign_splits(pairs, choices, writer.warn)
+            # Last, since a test row that shared its address now has it alone.
+            make_ids_unique(pairs, {})
+        else:
+            recognise_articles(pairs)
+            make_ids_unique(pairs, writer.known_splits)
+            assign_splits(pairs, choices, writer.warn)
+        earlier.carry_on(pairs)
+        write_pairs(shards, pairs, writer, runner.work)
 
+        writer.leaks_fail = strict and (refilter or bool(pairs.frame["fixed"].isna().all()))
         writer.notes["settings"] = settings
         if not strict:
             writer.notes["assumed"] = _ASSUMED

@@ -12,8 +12,14 @@ ROW = pa.schema(
         ("changed", pa.bool_()),
     ]
 )
-# Only a release fixes `id`, `split` and `changed`. `language` is what the input declares, if
-# anything. `place` is the file and line, and `problem` is why the row is no pair.
-PAIR = pa.schema([(name, pa.string()) for name in (*_READ, "split", "changed", "place", "problem")])
+# Only a release fixes `id`, `split` and `changed`. `given` is the split that a user's table names,
+# and `language` is what the input declares, if anything. `place` is the file and line, and
+# `problem` is why the row is no pair.
+PAIR = pa.schema(
+    [(name, pa.string()) for name in (*_READ, "split", "given", "changed", "place", "problem")]
+)
 PAIRS_PER_SHARD = 2000
 SPLITS = ("train", "validation", "test.i", "test.ni")
+BALANCED = ("validation", "test.i")
+# The source of rows that name none. It may be any newspaper, so the rule never holds it out.
+NO_SOURCE = "unknown"

@@ -1,25 +1,53 @@
 """One name for each newspaper. Under two, it could be trained on and held out at once."""
 
 import unicodedata
+from collections.abc import Sequence
 
 from dacsa.keys import Pairs
+from dacsa.outlets import Outlet
+from dacsa.schema import NO_SOURCE
+from pipelines.web.urls import site_of
 
 
-def unify_sources(pairs: Pairs) -> None:
-    """Names that differ in case, accents or spacing, and a bare site, take the commonest name."""
-    free = pairs.frame["fixed"].isna()
-    counted = pairs.frame.loc[free, ["source", "site"]].value_counts().items()
-    names: dict[str, str] = {}
+def unify_sources(pairs: Pairs, outlets: Sequence[Outlet]) -> None:
+    """Names that differ in case, accents or spacing, and a bare site, take the commonest name.
+
+    An outlet's sites count as one, since each may carry one of its languages.
+    """
+    frame = pairs.frame
+    main = {site_of(url): site_of(outlet.url) for outlet in outlets for url in outlet.also}
+    free = frame["fixed"].isna()
+    counted = frame[["source", "site"]].assign(free=free).value_counts().items()
+    # A release's names cannot change, so they come first.
+    ranked = sorted((is_free, -count, source, site) for (source, site, is_free), count in counted)
     spelled: dict[str, str] = {}
     by_site: dict[str, str] = {}
-    ranked = sorted((-count, source, site) for (source, site), count in counted)
-    for _, source, site in ranked:
-        names[source] = spelled.setdefault(_plain(source), source)
-        if site and site != source:
-            by_site.setdefault(site, names[source])
-    names |= {source: by_site[source] for _, source, site in ranked if source == site in by_site}
-    if changes := {old: new for old, new in names.items() if old != new}:
-        pairs.frame.loc[free, "source"] = pairs.frame.loc[free, "source"].replace(changes)
+    for *_, source, site in sorted(ranked, key=lambda entry: entry[2] == entry[3]):
+        name = spelled.setdefault(_plain(source), source)
+        if site and source != NO_SOURCE:
+            by_site.setdefault(main.get(site, site), name)
+    names = {source: spelled[_plain(source)] for *_, source, _ in ranked}
+    names |= {name: by_site[main.get(site, site)] for *_, name, site in ranked if name == site}
+    if any(old != new for old, new in names.items()):
+        frame.loc[free, "source"] = frame.loc[free, "source"].map(names)
+
+    # Earlier datasets may have a newspaper under another spelling, or under its site.
+    counts = (
+        pairs.earlier[["source", "site"]].value_counts().sort_index().sort_values(kind="stable")
+    )
+    sites = dict(counts.index.tolist())
+
+    def present(source: str) -> str:
+        if source == NO_SOURCE:
+            return source
+        if spelling := spelled.get(_plain(source)):
+            return names[spelling]
+        site = sites.get(source) or source
+        return by_site.get(main.get(site, site), source)
+
+    now = {source: present(source) for source, _ in pairs.earlier_sources}
+    pairs.earlier_sources = {(now[source], split) for source, split in pairs.earlier_sources}
+    pairs.earlier["source"] = pairs.earlier["source"].map(now)
 
 
 def _plain(name: str) -> str:

@@ -1,94 +1,216 @@
-"""Give every kept pair its split, language by language, moving none that is already known."""
+"""Give every kept pair its split, moving none that is already known."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from xxhash import xxh3_64_intdigest
 
 from dacsa.keys import Pairs
-from dacsa.plan import plan_split
-from dacsa.schema import SPLITS
+from dacsa.plan import TOY, Quota, choose_held_out, choose_quota
+from dacsa.schema import BALANCED, NO_SOURCE, SPLITS
 from pipelines.errors import NewssumError
 
-_BALANCED = ("validation", "test.i")
+# Kept splits are far from the rule if train has under this share of a language, if TESTI has under
+# this share of a fresh one, or if balancing would cost over this share of the known test rows.
+_FAR_TRAIN, _FAR_TESTI, _FAR_TRIMMED = 0.6, 0.25, 0.25
+_SURPLUS, _SHARED = "unbalanced", "same_address"
 
 
-def assign_splits(
-    pairs: Pairs,
-    hold_out: Sequence[str],
-    per_source: Mapping[str | None, int],
-    seed: int,
-    warn: Callable[[str], None],
-) -> None:
-    """`per_source` is by language, with None for all the others."""
+@dataclass(frozen=True)
+class Choices:
+    """`per_source` is by language, with None for all the others. Only `strict` builds drop rows."""
+
+    hold_out: Sequence[str]
+    per_source: Mapping[str | None, int]
+    seed: int
+    strict: bool
+    allow_uneven: bool
+
+
+def assign_splits(pairs: Pairs, choices: Choices, warn: Callable[[str], None]) -> None:
     pairs.frame["split"] = pairs.frame["known"]
     kept = pairs.kept()
-    _check_names("--hold-out", hold_out, kept["source"])
-    _check_names("--per-source", [name for name in per_source if name], kept["language"])
-    for language, frame in kept[kept["fixed"].isna()].groupby("language"):
-        known = frame[frame["known"].notna()]
-        unseen = set(known.loc[known["known"] == "test.ni", "source"])
-        trained = set(known.loc[known["known"] != "test.ni", "source"])
-        released = kept[kept["fixed"].notna() & (kept["language"] == language)]
-        unseen |= set(released.loc[released["fixed"] == "test.ni", "source"]) - {"unknown"}
-        trained |= set(released.loc[released["fixed"] != "test.ni", "source"])
-        for source in trained.intersection(hold_out):
-            raise NewssumError(
-                f"{source} cannot be held out, as an earlier build trained on it: "
-                "build into a new folder, without --keep-splits."
-            )
-        asked = per_source.get(str(language), per_source.get(None))
-        sizes = frame["source"].value_counts().to_dict()
-        plan = plan_split(sizes, (unseen - trained).union(hold_out), asked, trained)
-        if not plan.training and not len(released):
+    _check_names("--hold-out", choices.hold_out, kept["source"])
+    _check_names("--per-source", [name for name in choices.per_source if name], kept["language"])
+    held, trained = _standing(pairs, kept, choices)
+
+    kept = pairs.kept()
+    placed = kept["fixed"].notna() | kept["given"].notna()
+    _explain_given(kept, warn)
+    free = kept.loc[~placed, ["id", "language", "source", "known", "address", "content", "details"]]
+    frames = {str(language): frame for language, frame in free.groupby("language")}
+    sizes = {name: frame["source"].value_counts().to_dict() for name, frame in frames.items()}
+    asked = {name: choices.per_source.get(name, choices.per_source.get(None)) for name in frames}
+    fresh = choose_held_out(sizes, choices.hold_out, [NO_SOURCE], asked)
+    bound = (held | trained) - {NO_SOURCE}
+    held = choose_held_out(sizes, held.union(choices.hold_out), trained | {NO_SOURCE}, asked)
+    partly_placed = set(kept.loc[placed, "language"].unique())
+
+    for language, frame in frames.items():
+        alone, number = language not in partly_placed, asked[language]
+        if alone and set(choices.hold_out).issuperset(sizes[language]):
             raise NewssumError(f"Every {language} source is held out: leave one for training.")
-        splits = _place(frame, plan.training, plan.per_source, seed)
+        quota = _quota(frame, held, number)
+        splits = _place(frame, held, quota, choices)
+        is_bound = frame["known"].notna().any() or not bound.isdisjoint(sizes[language])
+        if alone and is_bound and not choices.allow_uneven:
+            _refuse_if_far(language, frame, splits, _quota(frame, fresh, number), choices, number)
+        pairs.drop(splits.index[splits == _SHARED], "duplicates", _SHARED)
+        pairs.drop(splits.index[splits == _SURPLUS], "split", _SURPLUS)
         pairs.frame.loc[frame.index, "split"] = splits
-        if asked and plan.per_source < asked:
-            warn(f"{language}: the smallest source can give {plan.per_source} pairs, not {asked}.")
-        if not len(released):
-            _explain(str(language), frame["source"], splits, plan.training, warn)
+        if number and quota.each < number:
+            warn(f"{language}: the smallest source can give {quota.each} pairs, not {number}.")
+        if alone:
+            _explain(language, frame["source"], splits, warn)
 
 
-def _place(frame: pd.DataFrame, training: list[str], per_source: int, seed: int) -> pd.Series:
-    splits = frame["known"].copy()
-    in_training = frame["source"].isin(training)
-    splits[splits.isna() & ~in_training] = "test.ni"
-    sources = []
-    for _, rows in frame.loc[in_training, ["id", "known"]].groupby(frame["source"]):
-        new = rows.loc[rows["known"].isna(), "id"]
-        draws = np.fromiter((xxh3_64_intdigest(id_.encode(), seed) for id_ in new), np.uint64)
-        had = [int((rows["known"] == split).sum()) for split in _BALANCED]
-        sources.append((new.index[np.argsort(draws, kind="stable")], had))
+def _standing(pairs: Pairs, kept: pd.DataFrame, choices: Choices) -> tuple[set[str], set[str]]:
+    """The sources that are held out already, and those trained on, in any language."""
+    known = kept.loc[kept["known"].notna() & (kept["source"] != NO_SOURCE)]
+    unseen = known["known"] == "test.ni"
+    held_before, trained_before = (
+        {source for source, split in pairs.earlier_sources if (split == "test.ni") == wanted}
+        - {NO_SOURCE}
+        for wanted in (True, False)
+    )
+    # No row can make a source unseen that an earlier dataset trained on.
+    held = held_before | (set(known.loc[unseen, "source"].unique()) - trained_before)
+    trained = (trained_before | set(known.loc[~unseen, "source"].unique())) - held
+    for source in sorted(trained.intersection(choices.hold_out)):
+        raise NewssumError(
+            f"{source} cannot be held out, as an earlier build trained on it or its rows name "
+            "another split: build into a new folder with --resplit, and without --keep-splits."
+        )
+    if choices.strict:
+        is_held = known["source"].isin(held)
+        pairs.drop_leaks(known.index[is_held & ~unseen], "split", "held_out_source")
+        pairs.drop_leaks(known.index[~is_held & unseen], "split", "trained_source")
+    return held, trained
+
+
+def _quota(frame: pd.DataFrame, held: set[str], asked: int | None) -> Quota:
+    """Counted in addresses: an address gives a test set one row, however many it has."""
+    training = frame.loc[~frame["source"].isin(held), ["source", "address"]]
+    pages = training[~_repeats_address(training)]
+    unseen = (len(frame) - len(training)) * len(pages) / max(len(training), 1)
+    return choose_quota(pages["source"].value_counts().to_dict(), unseen, asked)
+
+
+def _repeats_address(rows: pd.DataFrame) -> pd.Series:
+    return rows["address"].duplicated() & (rows["address"] != 0)
+
+
+def _place(frame: pd.DataFrame, held: set[str], quota: Quota, choices: Choices) -> pd.Series:
+    """Each row's split, or the reason to drop it."""
+    is_held = frame["source"].isin(held)
+    splits = frame["known"].where(frame["known"].notna(), np.where(is_held, "test.ni", "train"))
+    new = _in_drawn_order(frame[frame["known"].isna() & ~is_held], choices.seed)
+    pages = new[~_repeats_address(new)]
+    tested = _in_drawn_order(frame[frame["known"].isin(BALANCED) & ~is_held], choices.seed)
+    counts = pd.DataFrame(
+        {split: tested.loc[tested["known"] == split, "source"].value_counts() for split in BALANCED}
+        | {"new": pages["source"].value_counts(), "size": frame["source"].value_counts()}
+    )
+    counts = counts.fillna(0).astype(int)
+    had = counts[list(BALANCED)]
+    counts = counts.loc[_tested_sources(counts, quota)]
+    if counts.empty:
+        return splits
+
     # Known rows cannot move, so the number grows only as far as every source can follow.
-    reachable = min(((len(new) + sum(had)) // 2 for new, had in sources), default=0)
-    number = max([min(per_source, reachable), *(count for _, had in sources for count in had)])
-    for new, had in sources:
-        for split, count in zip(_BALANCED, had, strict=True):
-            splits.loc[new[: number - count]] = split
-            new = new[number - count :]
-        splits.loc[new] = "train"
+    had = had.loc[counts.index]
+    reachable = int(((counts["new"] + had.sum(axis=1)) // 2).min())
+    number = max(min(quota.each, reachable), int(had.to_numpy().max()))
+    if choices.strict and not choices.allow_uneven:
+        # A source has lost test rows and has no new ones: the others give up as many.
+        while had.rsub(number).clip(lower=0).sum(axis=1).gt(counts["new"]).any():
+            number -= 1
+        surplus = tested.groupby(["source", "known"]).cumcount() >= number
+        splits.loc[tested.index[surplus]] = _SURPLUS
+    lacking = had.rsub(number).clip(lower=0).cumsum(axis=1)
+    turn = pages.groupby("source").cumcount()
+    for split in reversed(BALANCED):
+        splits.loc[pages.index[turn < lacking[split].reindex(pages["source"]).to_numpy()]] = split
+    taken = pages.loc[splits.loc[pages.index] != "train", "address"]
+    splits.loc[new.index[_repeats_address(new) & new["address"].isin(taken)]] = _SHARED
     return splits
 
 
-def _explain(
+def _tested_sources(counts: pd.DataFrame, quota: Quota) -> list[str]:
+    """Those that are in validation or TESTI already, and those of the quota that can match them."""
+    had = counts[list(BALANCED)].max(axis=1)
+    sources, least = list(counts.index[had > 0]), int(had.max())
+    able = (had == 0) & (counts["new"] >= 2 * max(least, 1)) & (counts["size"] >= 4 * least)
+    names = set(counts.index[able])
+    joining = [source for source in quota.sources if source in names]
+    # Each must give as many as the others have, which may be more than the quota now asks.
+    room = quota.size // max(least, quota.each, 1)
+    return sources + joining[: max(room - len(sources), 0)]
+
+
+def _in_drawn_order(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """An address with several rows comes last: to test on one of them costs the others."""
+    draws = np.fromiter((xxh3_64_intdigest(id_.encode(), seed) for id_ in rows["id"]), np.uint64)
+    versions = rows.groupby("address")["address"].transform("size").where(rows["address"] != 0, 1)
+    order = np.lexsort((rows["details"], rows["content"], draws, versions))
+    return rows[["source", "known", "address"]].iloc[order]
+
+
+def _refuse_if_far(
     language: str,
-    sources: pd.Series,
+    frame: pd.DataFrame,
     splits: pd.Series,
-    training: list[str],
-    warn: Callable[[str], None],
+    fresh: Quota,
+    choices: Choices,
+    asked: int | None,
+) -> None:
+    # What the user holds out by name is no departure from the rule.
+    counts = splits[~frame["source"].isin(choices.hold_out)].value_counts()
+    train, validation, testi, testni, surplus = (counts.get(s, 0) for s in (*SPLITS, _SURPLUS))
+    total = train + testni + (0 if asked else validation + testi)
+    if train < _FAR_TRAIN * total and (total >= TOY or not train):
+        cause = f"train would have {train:,} of {len(frame):,} pairs"
+        if testni > validation + testi:
+            largest = frame.loc[splits == "test.ni", "source"].value_counts().index[0]
+            cause += f", since {largest} stays held out"
+    elif testi < _FAR_TESTI * fresh.size and len(frame) >= TOY:
+        cause = f"test.i would have {testi:,} pairs, where a fresh split has {fresh.size:,}"
+    elif surplus > max(_FAR_TRIMMED * (validation + testi + surplus), 2 * len(fresh.sources)):
+        cause = f"{surplus:,} known rows would have to go to balance validation and test.i"
+    else:
+        return
+    raise NewssumError(
+        f"The kept splits are far from the rule in {language}: {cause}. For a fresh split, build "
+        "into a new folder without --keep-splits; to keep these, add --allow-uneven."
+    )
+
+
+def _explain(
+    language: str, sources: pd.Series, splits: pd.Series, warn: Callable[[str], None]
 ) -> None:
     missing = set(SPLITS) - set(splits.unique())
     if "test.ni" in missing:
         warn(
-            f"{language}: no test.ni, as none of its {len(training)} source(s) can be spared from "
-            "training. Add a source, or name one with --hold-out."
+            f"{language}: no test.ni, as none of its {sources.nunique()} source(s) can be spared "
+            "from training. Add a source, or name one with --hold-out."
         )
-    if missing.intersection(_BALANCED):
-        warn(f"{language}: too few pairs for validation and test.i, which need 3 from each source.")
-    elif pd.crosstab(sources, splits).loc[training, list(_BALANCED)].stack().nunique() > 1:
+    tested = splits.isin(BALANCED)
+    if missing.intersection(BALANCED):
+        warn(f"{language}: too few pairs for validation and test.i, which need 3 from a source.")
+    elif len(np.unique(pd.crosstab(sources[tested], splits[tested]))) > 1:
         warn(f"{language}: validation and test.i are not balanced, since known rows cannot move.")
+
+
+def _explain_given(kept: pd.DataFrame, warn: Callable[[str], None]) -> None:
+    for language, rows in kept[["language", "given"]].groupby("language")["given"]:
+        missing = [split for split in SPLITS[:3] if not (rows == split).any()]
+        if missing and rows.notna().all():
+            warn(
+                f"{language}: the tables name their own splits, and have no "
+                f"{' or '.join(missing)}. --resplit splits them by the rule instead."
+            )
 
 
 def _check_names(option: str, names: Sequence[str], present: pd.Series) -> None:

@@ -1,8 +1,9 @@
 """Pairs from the user's own tables."""
 
 import math
+import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,30 +12,74 @@ import pyarrow as pa
 
 from dacsa.columns import Columns, guess_columns, is_url, wanted
 from dacsa.dates import is_day_first, iso_day
-from dacsa.schema import PAIR, PAIRS_PER_SHARD
+from dacsa.schema import NO_SOURCE, PAIR, PAIRS_PER_SHARD
 from pipelines.corpus.shards import Shard, tables_of
 from pipelines.corpus.stages import Runner
 from pipelines.tables import BadRow, Row, read_table, table_stem
 from pipelines.tables.languages import language_code
 from pipelines.web.urls import host_of, site_of
 
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "development"), "validation"),
+    **dict.fromkeys(("test", "testing", "testi"), "test.i"),
+    "testni": "test.ni",
+}
+# The numbers of a file's part or period: -00001-of-00004, _2019-03.
+_NUMBERING = re.compile(r"(?:[\s._-]+(?:(?:of|part|shard|chunk)[._-]?)?\d+| ?\(\d+\))+$", re.I)
+_NO_NAME = re.compile(r"(?:part|shard|chunk|batch|data|file|split)?[\d\s._-]*", re.I)
 
-def read_tables(runner: Runner, paths: Sequence[Path], columns: Columns) -> list[Shard]:
+
+def read_tables(
+    runner: Runner, paths: Sequence[Path], columns: Columns, folders: Sequence[Path] = ()
+) -> list[Shard]:
+    """`folders` are the inputs in which some of `paths` were found."""
     # A table that lacks a column is refused before hours go into the others.
     for path in paths if len(paths) > 1 else ():
         next(_rows(path, columns))
-    return [shard for shards in runner.read(read_pairs, paths, columns) for shard in shards]
+    shards: list[Shard] = []
+    splits = _named_splits(paths, folders)
+    for split in dict.fromkeys(splits.values()):
+        files = [path for path in paths if splits[path] == split]
+        shards += [s for part in runner.read(read_pairs, files, columns, split) for s in part]
+    return shards
 
 
-def read_pairs(path: Path, columns: Columns) -> Iterator[pa.Table]:
+def _named_splits(paths: Sequence[Path], folders: Sequence[Path]) -> Mapping[Path, str | None]:
+    """The split that each file's name gives, or that of its folder within an input."""
+    plain, among_words = {}, {}
+    for path in paths:
+        stem = _NUMBERING.sub("", table_stem(path))
+        inside = [path.relative_to(top).parts[:-1] for top in folders if top in path.parents]
+        names = (stem, *reversed(inside[0] if inside else ()))
+        plain[path] = next(filter(None, map(_split_named, names)), None)
+        words = re.findall(r"test[._-]?n?i(?![a-z])|[^\W\d_]+", stem.lower())
+        found = set(filter(None, map(_split_named, words)))
+        among_words[path] = plain[path] or (found.pop() if len(found) == 1 else None)
+    # es_test.csv is a test set beside es_train.csv. Alone, or beside dev_news.csv, it may not be.
+    named = set(among_words.values()) - {None}
+    return among_words if "train" in named and len(named) > 1 else plain
+
+
+def _split_named(name: str) -> str | None:
+    return _SPLIT_NAMES.get(re.sub(r"[\s._-]", "", name.lower()))
+
+
+def _newspaper_named(path: Path) -> str:
+    name = _NUMBERING.sub("", _text(table_stem(path)) or "")
+    return NO_SOURCE if _NO_NAME.fullmatch(name) else name
+
+
+def read_pairs(path: Path, columns: Columns, split: str | None = None) -> Iterator[pa.Table]:
     @cache
     def day_first() -> bool | None:
         rows = (row for row in _rows(path, columns) if isinstance(row, Row))
         return is_day_first(_text(row.cells["date"]) or "" for row in rows)
 
-    stem = _text(table_stem(path)) or ""
+    name = NO_SOURCE if split else _newspaper_named(path)
     pairs = (
-        _pair(row, stem, day_first) | {"place": place_of(path, row)} for row in _rows(path, columns)
+        _pair(row, name, split, day_first) | {"place": place_of(path, row)}
+        for row in _rows(path, columns)
     )
     return tables_of(pairs, PAIR, PAIRS_PER_SHARD)
 
@@ -47,7 +92,9 @@ def _rows(path: Path, columns: Columns) -> Iterator[Row | BadRow]:
     return read_table(path, wanted(columns), guess_columns)
 
 
-def _pair(row: Row | BadRow, stem: str, day_first: Callable[[], bool | None]) -> dict[str, Any]:
+def _pair(
+    row: Row | BadRow, name: str, split: str | None, day_first: Callable[[], bool | None]
+) -> dict[str, Any]:
     if isinstance(row, BadRow):
         return {"problem": row.problem}
     cells = row.cells
@@ -59,10 +106,13 @@ def _pair(row: Row | BadRow, stem: str, day_first: Callable[[], bool | None]) ->
     url, source = texts["url"] or "", texts["source"] or ""
     if is_url(source):
         source = site_of(source)
+    if texts["split"]:
+        name, split = NO_SOURCE, _split_named(texts["split"]) or texts["split"]
     return {
+        "given": split,
         "article": texts["article"],
         "summary": texts["summary"],
-        "source": source or (site_of(url) if "." in host_of(url).strip(".") else stem),
+        "source": source or (site_of(url) if "." in host_of(url).strip(".") else name),
         "url": url or None,
         "title": texts["title"] or None,
         "date": iso_day(texts["date"], day_first) if texts["date"] else None,

@@ -229,10 +229,10 @@ def test_growing_corpus_moves_no_row_and_keeps_the_test_copy():
     rows = corpus(a=40, b=40, c=10)
     first = splits_of(build(rows))
     copies = [row | {"url": f"https://d.example/{n}"} for n, row in enumerate(rows)]
-    grown = build(copies + corpus(a=200, b=100, c=500), seed=5)
+    grown = build(copies + corpus(a=200, b=100, c=50), seed=5)
     assert first.items() <= splits_of(grown).items()
     sources = grown.ledger["sources"]["es"]
-    assert sources["c.example"] == {"test.ni": 500}
+    assert sources["c.example"] == {"test.ni": 50}
     assert sources["a.example"]["test.i"] == sources["b.example"]["validation"] == 8
     with pytest.raises(NewssumError, match="earlier build trained"):
         build(rows, hold_out="a.example")

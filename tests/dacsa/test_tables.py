@@ -41,7 +41,8 @@ def test_a_headline_is_a_summary_only_when_asked():
     with pytest.raises(NewssumError, match=r"Título, Cuerpo, Fecha.*--summary-column"):
         pairs(path)
     first = pairs(path, summary="titulo")[0]
-    assert (first["summary"], first["date"]) == (first["title"], "2023-11-15")
+    assert first["summary"].startswith("Investidura de Sánchez")
+    assert (first["title"], first["date"]) == (None, "2023-11-15")
     Path("t.tsv").write_text(f"{'cos ' * 200}\t{'titular ' * 14}\n" * 5)
     with pytest.raises(NewssumError, match=r"no summary column\. It has no header"):
         pairs("t.tsv")
