@@ -13,7 +13,9 @@ from pipelines.corpus.folder import KNOWN_SPLITS, LEDGER, REJECTED, STATISTICS, 
 from pipelines.corpus.ledger import REJECTED_ROW
 from pipelines.corpus.shards import Row
 from pipelines.errors import NewssumError
-from pipelines.files import read_json, write_json
+from pipelines.files import read_json, text_digest, write_json
+from pipelines.release.addresses import shareable
+from pipelines.release.contents import strings_in
 from pipelines.release.rewriting import pages_of, rewrite_files, row_groups
 from pipelines.report.dataset import write_release_description
 
@@ -22,6 +24,11 @@ _RISKS = {
     "Build with --prefer archive to pin them.",
     "given": "came as text, not through newssum's extractor, so a rebuild will find most changed.",
     "no_address": "have no address, so a rebuild cannot find them.",
+}
+_CLEANED = {
+    "url": "addresses lost a password, a token or an archive's name. A rebuild asks for those "
+    "pages without it.",
+    "text": "texts had a password or a token in a link. It is left out, and `changed` is set.",
 }
 
 
@@ -32,31 +39,56 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
     dataset.verify()
     texts = dataset.ledger["texts"]
     kinds: Counter[str] = Counter()
+    cleaned: Counter[str] = Counter()
 
-    def strip(rows: list[Row]) -> None:
-        for _, page in pages_of(rows, texts):
-            kinds[_kind(page, dataset)] += 1
-            page.update(dict.fromkeys(texts["columns"]))
+    def prepare(rows: list[Row]) -> None:
+        for row in rows:
+            pages = [page for _, page in pages_of([row], texts)]
+            for page in () if with_text else pages:
+                kinds[_kind(page, dataset)] += 1
+                page.update(dict.fromkeys(texts["columns"]))
+            if (clean := shareable(row)) != row:
+                for old, (_, page) in zip(pages, pages_of([clean], texts), strict=True):
+                    cleaned["url"] += page["url"] != old["url"]
+                    cleaned["text"] += _mark_changed_text(clean, page, old, texts)
+                row.update(clean)
 
     folder.mkdir(parents=True, exist_ok=True)
-    ledger: dict[str, Any] = dataset.ledger | {"with_text": with_text, "other_files": []}
-    if with_text:
-        for name in (REJECTED, *(file["path"] for file in ledger["files"])):
-            (folder / name).parent.mkdir(exist_ok=True)
-            shutil.copyfile(dataset.folder / name, folder / name)
-    else:
-        ledger["files"] = rewrite_files(dataset, folder, strip)
-        _copy_rejected(dataset.folder / REJECTED, folder / REJECTED)
+    _check_ids(dataset)
     shutil.copyfile(dataset.folder / KNOWN_SPLITS, folder / KNOWN_SPLITS)
+    ledger = shareable(dataset.ledger) | {"with_text": with_text, "other_files": []}
+    ledger["files"] = rewrite_files(dataset, folder, prepare)
+    _copy_rejected(dataset.folder / REJECTED, folder / REJECTED, with_text)
     write_json(folder / LEDGER, ledger)
-    statistics = read_json(dataset.folder / STATISTICS)
+    statistics = shareable(read_json(dataset.folder / STATISTICS))
     write_json(folder / STATISTICS, statistics)
     write_release_description(folder, ledger, statistics, repo)
-    return [
+    risks = [
         f"{kinds[kind]:,} of {kinds.total():,} pages ({kinds[kind] / kinds.total():.0%}) {said}"
         for kind, said in _RISKS.items()
         if kinds[kind]
     ]
+    return risks + [f"{cleaned[kind]:,} {said}" for kind, said in _CLEANED.items() if cleaned[kind]]
+
+
+def _mark_changed_text(row: Row, page: Row, old: Row, texts: dict[str, Any]) -> bool:
+    """A text that lost a token gets its own hash, or a rebuild would take it for missing."""
+    changed = [column for column in texts["hashes"] if page[column] != old[column]]
+    for column in changed:
+        page[texts["hashes"][column]] = text_digest(page[column])
+        row["changed"] = page["changed"] = True
+    return bool(changed)
+
+
+def _check_ids(dataset: Dataset) -> None:
+    """An imported id may be an address. It cannot be cleaned, since predictions go by it."""
+    for _, ids in strings_in(dataset.folder / KNOWN_SPLITS):
+        addresses = ids.filter(pc.match_substring(ids, "/")).to_pylist()
+        if shareable(addresses, "url") != addresses:
+            raise NewssumError(
+                f"Ids in {dataset.folder} would give away a password, a token or a private "
+                "archive: give the input's rows other ids, and build into a new folder."
+            )
 
 
 def _kind(page: Row, dataset: Dataset) -> str:
@@ -67,9 +99,12 @@ def _kind(page: Row, dataset: Dataset) -> str:
     return "pinned" if page["archive_url"] else "live"
 
 
-def _copy_rejected(source: Path, target: Path) -> None:
-    """A pair's title is its publisher's headline; the other titles are Wikinews's."""
+def _copy_rejected(source: Path, target: Path, with_text: bool) -> None:
     with pq.ParquetWriter(target, REJECTED_ROW, compression="zstd") as writer:
         for table in row_groups(source):
-            titles = pc.if_else(pc.equal(table["kind"], "pair"), pa.scalar(""), table["title"])
-            writer.write_table(table.set_column(table.column_names.index("title"), "title", titles))
+            columns = table.to_pydict()
+            if not with_text:
+                # A pair's title is its publisher's headline; the other titles are Wikinews's.
+                titled = zip(columns["kind"], columns["title"], strict=True)
+                columns["title"] = ["" if kind == "pair" else title for kind, title in titled]
+            writer.write_table(pa.table(shareable(columns), REJECTED_ROW))

@@ -5,11 +5,12 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipelines.corpus.folder import LEDGER
+from pipelines.corpus.folder import CARD, LEDGER
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, read_json, write_json
+from pipelines.files import PathLike, read_json, write_json, write_text
 from pipelines.models.checkpoint import RECIPE, read_recipe
 from pipelines.models.training.folder import RECORD, RESUME
+from pipelines.release.addresses import shareable
 from pipelines.release.model_card import Model, read_results, scores_of, write_model_card
 from pipelines.release.secrets import VOCABULARIES, scrubbed
 
@@ -42,6 +43,8 @@ def write_model_release(
             "--systems model:FOLDER again, or leave --results out."
         )
     write_model_card(folder, models, repo or source.resolve().name)
+    # The benchmark's settings reach the card too.
+    write_text(folder / CARD, shareable((folder / CARD).read_text(encoding="utf-8")))
     return messages
 
 

@@ -16,6 +16,7 @@ from pipelines.release.dataset import write_release
 from pipelines.release.model import write_model_release
 from pipelines.release.secrets import check_secrets
 from pipelines.release.sending import File, Plan, send
+from pipelines.release.text_check import check_text_free
 from pipelines.release.upload import MANIFEST
 
 
@@ -58,7 +59,9 @@ def publish(
             messages = _write_dataset(source, staged, repo, with_text, allow_incomplete)
         manifest = {"format": upload.MANIFEST_FORMAT, "text": with_text, "files": _listing(staged)}
         corpus = open_dataset(staged).ledger["corpus"] if kind == "dataset" else None
-        write_json(staged / MANIFEST, manifest | {"corpus": corpus})
+        write_json(staged / MANIFEST, manifest | {"corpus": corpus, "checked": True})
+        if kind == "dataset" and not with_text:
+            check_text_free(open_dataset(source), open_dataset(staged), _listing(staged))
         check_secrets(staged, _listing(staged), source)
         for message in messages:
             log.warning(message)

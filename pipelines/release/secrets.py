@@ -2,16 +2,22 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from huggingface_hub import get_token
 
 from pipelines.errors import NewssumError
+from pipelines.release.addresses import ADDRESS_COLUMNS, shareable
+from pipelines.release.contents import strings_in
 
 VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "merges.txt", "added_tokens.json")
-_BINARY = (".parquet", ".safetensors", ".bin", ".model")
+_WEIGHTS = (".safetensors", ".bin", ".model")
+_NEWS_COLUMNS = ("article", "summary", "title", "text", "news", "categories", *ADDRESS_COLUMNS)
+_TOKEN = "the Hub token"
 # Anything shorter would be found in innocent text.
 _SHORTEST_SECRET = 8
 _PRIVATE_KEY = re.compile(r"_?name_or_path|.*_file|.*_dir|token|(hf|use_auth)_token|contact")
@@ -29,22 +35,36 @@ def scrubbed(value: Any) -> Any:
         }
     if isinstance(value, list):
         return [scrubbed(item) for item in value]
-    return _FOLDERS.sub("", value) if isinstance(value, str) else value
+    return _FOLDERS.sub("", shareable(value)) if isinstance(value, str) else value
 
 
 def check_secrets(staged: Path, names: Iterable[str], source: Path) -> None:
     """The last line of defence, for what a user or a library wrote where we do not expect it."""
-    given = {"the Hub token": get_token(), "the contact address": os.getenv("NEWSSUM_CONTACT")}
+    given = {_TOKEN: get_token(), "the contact address": os.getenv("NEWSSUM_CONTACT")}
     secrets = {n: re.escape(v) for n, v in given.items() if v and len(v) >= _SHORTEST_SECRET}
     places = [source.resolve().parent, staged.parent, Path.cwd(), Path.home()]
     folders = "|".join(re.escape(f"{place}{os.sep}") for place in places if place.name)
+    # After a word, it is the tail of a web address and no path.
+    path = {"a local path": rf"(?:^|[^\pL\pN_.:-])(?:{folders})"}
     for name in names:
-        if name.endswith(_BINARY):
-            continue
-        text = (staged / name).read_text(encoding="utf-8", errors="replace")
-        # A vocabulary may well have a piece such as /tmp/.
-        paths = {} if Path(name).name in VOCABULARIES else {"a local path": folders}
-        for what, pattern in (secrets | paths).items():
-            # After a word, it is the tail of a web address and no path.
-            if re.search(rf"(?<![\w.:-])(?:{pattern})" if what in paths else pattern, text):
+        for what, pattern, texts in _searches(staged / name, secrets, path):
+            if pc.any(pc.match_substring_regex(texts, pattern)).as_py():
                 raise NewssumError(f"{name} would give away {what}: remove it from {source}.")
+
+
+def _searches(
+    file: Path, secrets: dict[str, str], path: dict[str, str]
+) -> Iterator[tuple[str, str, pa.Array]]:
+    """What to look for in a file, with its pattern and the texts to search."""
+    if file.suffix == ".parquet":
+        for column, cells in strings_in(file):
+            # News and its addresses may name any path, and the contact may be a public page.
+            is_news = column.rpartition(".")[2] in _NEWS_COLUMNS
+            for what, pattern in (secrets | path).items():
+                if what == _TOKEN or not is_news:
+                    yield what, pattern, cells
+    elif file.suffix not in _WEIGHTS:
+        text = pa.array([file.read_text(encoding="utf-8", errors="replace")], pa.large_string())
+        # A vocabulary may well have a piece such as /tmp/.
+        for what, pattern in (secrets if file.name in VOCABULARIES else secrets | path).items():
+            yield what, pattern, text

@@ -15,6 +15,7 @@ from huggingface_hub.utils import build_hf_headers
 from pipelines.corpus.folder import LEDGER
 from pipelines.errors import NewssumError
 from pipelines.files import check_format, file_digest
+from pipelines.release.text_check import LONGEST_NEWSPAPER_NAME
 
 MANIFEST = "newssum-files.json"
 MANIFEST_FORMAT = 1
@@ -42,11 +43,15 @@ class Remote:
 
 
 class Manifest(NamedTuple):
-    """The files of a release, whether they hold publishers' text, and a dataset's corpus."""
+    """The files of a release, whether they hold publishers' text, and a dataset's corpus.
+
+    `checked` says that the release was searched for that text before it left.
+    """
 
     files: frozenset[str]
     text: bool
     corpus: str | None = None
+    checked: bool = False
 
 
 def parse_manifest(content: bytes, where: str) -> Manifest:
@@ -54,7 +59,8 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
         manifest = json.loads(content)
         check_format(manifest["format"], MANIFEST_FORMAT, where)
         files = frozenset([MANIFEST, *manifest["files"]])
-        return Manifest(files, manifest["text"] is not False, manifest.get("corpus"))
+        text, checked = manifest["text"] is not False, manifest.get("checked") is True
+        return Manifest(files, text, manifest.get("corpus"), checked)
     except (ValueError, KeyError, TypeError):
         raise NewssumError(f"{where} has a damaged {MANIFEST}: restore that file.") from None
 
@@ -72,11 +78,17 @@ def look(repo: Repository) -> Remote | None:
         for entry in api.list_repo_tree(repo.name, recursive=True, **at)
         if isinstance(entry, hub.RepoFile)
     }
-    if MANIFEST in digests:
-        url = hub.hf_hub_url(repo.name, MANIFEST, **at)
+
+    def content(name: str) -> bytes:
+        url = hub.hf_hub_url(repo.name, name, **at)
         response = hub.get_session().get(url, headers=build_hf_headers())
         hub.utils.hf_raise_for_status(response)
-        released, text, corpus = parse_manifest(response.content, repo.name)
+        return response.content
+
+    if MANIFEST in digests:
+        released, text, corpus, checked = parse_manifest(content(MANIFEST), repo.name)
+        if not (text or checked) and LEDGER in digests:
+            text = _has_text_for_sources(content(LEDGER))
     else:
         # A dataset folder that was uploaded by other means, text and all.
         text, corpus = LEDGER in digests, None
@@ -84,6 +96,12 @@ def look(repo: Repository) -> Remote | None:
     text = text or any(_TEXT_MARK in c.title for c in api.list_repo_commits(repo.name, **at))
     released = released.intersection(digests) - {".gitattributes"}
     return Remote(info.private is not True, info.sha, digests, released, text, corpus)
+
+
+def _has_text_for_sources(ledger: bytes) -> bool:
+    """An unchecked release may have taken its articles or summaries for the newspapers' names."""
+    languages = json.loads(ledger).get("sources", {}).values()
+    return any(len(name) > LONGEST_NEWSPAPER_NAME for names in languages for name in names)
 
 
 def is_unchanged(path: Path, remote_digest: str | None) -> bool:
