@@ -35,6 +35,7 @@ def build(
     allow_private: options.AllowPrivate = False,
     dumps_url: Annotated[str | None, Option(help="A mirror of Wikimedia's dumps.")] = None,
     wayback_url: options.WaybackUrl = None,
+    retry: options.Retry = None,
     work: options.Work = WORK,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,

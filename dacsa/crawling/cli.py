@@ -33,6 +33,7 @@ def crawl(
     offline: options.Offline = False,
     allow_private: options.AllowPrivate = False,
     wayback_url: options.WaybackUrl = None,
+    retry: options.Retry = None,
     work: options.Work = WORK,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,

@@ -14,7 +14,7 @@ from dacsa.crawling.record import Address, CrawlRecord
 from dacsa.outlets import Outlet
 from pipelines.console import progress
 from pipelines.web.fetcher import Fetcher
-from pipelines.web.records import Outcome, Request
+from pipelines.web.records import BANNED, Outcome, Request
 from pipelines.web.store import PageStore, read_body
 from pipelines.web.urls import host_of, is_home_page
 from pipelines.web.wayback import IndexQuery, without_default_port
@@ -141,7 +141,7 @@ class Discovery:
 
     def _read(self, search: Search, lead: Lead, fresh: Outcome | None) -> None:
         if fresh and fresh.status != "ok":
-            if fresh.status == "refused" or fresh.reason in ("http_401", "http_403"):
+            if fresh.status == "refused" or fresh.reason in ("http_401", "http_403", BANNED):
                 search.refusals.add(fresh.reason)
             if not lead.guessed or fresh.status == "retry":
                 search.unread[lead.url] = fresh.reason

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dacsa.outlets import Outlet, outlet_from
 from pipelines.errors import NewssumError
 from pipelines.files import check_format
-from pipelines.web.records import Outcome, Request
+from pipelines.web.records import CLOSES_ARCHIVE, Outcome, Request
 from pipelines.web.store import PageStore
 from pipelines.web.urls import page_key
 
@@ -45,12 +45,12 @@ class Standing(NamedTuple):
 
 
 def standing(address: Address, store: PageStore) -> Standing:
-    """The site is asked first. Only a page that is gone from it, not refused, has a second try."""
+    """The site is asked first. Only a page that is gone from it, not denied, has a second try."""
     plan = [Request(address.url)] if address.live else []
     plan += [Request(address.url, "archive", address.capture)] if address.capture else []
     for request in plan:
         outcome = store.get(request) or Outcome("retry", NOT_FETCHED, address.url)
-        if outcome.status != "gone":
+        if outcome.status != "gone" or outcome.reason in CLOSES_ARCHIVE:
             break
     return Standing(request, outcome)
 

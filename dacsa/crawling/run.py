@@ -20,8 +20,8 @@ from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
 from pipelines.web.fetcher import Fetcher
-from pipelines.web.records import PRIVATE, Request
-from pipelines.web.settings import Network
+from pipelines.web.records import BANNED, PRIVATE, Request
+from pipelines.web.settings import PAGE_REASONS, Network
 from pipelines.web.store import PageStore
 
 # Requests per outlet that are held in memory at once.
@@ -31,6 +31,7 @@ _REFUSALS = {
     "tdm_opt_out": "opts out of text mining",
     "http_401": "asks for a login (401)",
     "http_403": "refuses this crawler (403)",
+    BANNED: "has banned this crawler",
     PRIVATE: "is at a private address, which takes --allow-private",
 }
 
@@ -91,6 +92,9 @@ def crawl(
                 search.room = limit - taken
         discovery = Discovery(fetcher, store, record, period)
         discovery.read_sites(searches)
+        if set(network.retry) & set(PAGE_REASONS):
+            for outlet in chosen:
+                fetcher.renew(_rejected(known[outlet.name], runner, record, store))
         _fetch(chosen, record, store, fetcher)
         if since or until:
             for search in searches:
@@ -116,6 +120,18 @@ def _fetch(
     queues = [unsettled(outlet) for outlet in outlets]
     while batch := [request for queue in queues for request in islice(queue, _BATCH)]:
         fetcher.fetch(batch)
+
+
+def _rejected(
+    outlet: Outlet, runner: Runner, record: CrawlRecord, store: PageStore
+) -> Iterator[tuple[Request, str]]:
+    """The stored pages that gave no article, each with its reason."""
+    plans, _ = plan_outlet(runner, record, store, outlet)
+    rows = rows_of(runner.map(extract_crawled, plans, folder=store.folder), ["problem"])
+    for address, row in zip(record.addresses(outlet.name), rows, strict=True):
+        request, outcome = standing(address, store)
+        if row["problem"] and outcome.status == "ok":
+            yield request, row["problem"]
 
 
 def _report(

@@ -61,7 +61,7 @@ def configured(context: typer.Context, **defaults: Any) -> list[Any]:
 
 def with_flags(network: "Network", context: typer.Context) -> "Network":
     """The network settings with the command's own network options laid over them."""
-    names = ("contact", "offline", "allow_private", "wayback_url")
+    names = ("contact", "offline", "allow_private", "wayback_url", "retry")
     given = {name: context.params[name] for name in names if context.params.get(name)}
     return overridden(network, given, "network")
 
@@ -103,5 +103,9 @@ Contact = Annotated[
 Offline = Annotated[bool, Option("--offline", help="Use only what the work folder holds.")]
 AllowPrivate = Annotated[
     bool, Option("--allow-private", help="Also fetch private and loopback addresses.")
+]
+Retry = Annotated[
+    list[str] | None,
+    Option(metavar="REASON", help="Ask again for the pages lost for this reason. Repeats."),
 ]
 WaybackUrl = Annotated[str | None, Option(help="Another Wayback Machine.")]

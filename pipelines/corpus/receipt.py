@@ -58,7 +58,12 @@ def receipt_for(
     inputs: Mapping[str, Sequence[Path]],
     stores: Sequence[str],
 ) -> Receipt | None:
-    """None if an input is no readable file or folder, such as a name on the Hub."""
+    """None if an input is no readable file or folder, such as a name on the Hub.
+
+    Also None if one of the `settings` asks to retry pages: such a build is never up to date.
+    """
+    if isinstance(settings, tuple) and any(getattr(part, "retry", None) for part in settings):
+        return None
     try:
         contents = {
             role: [(str(path), str(path.resolve()), _contents(path)) for path in paths]

@@ -41,9 +41,10 @@ class Archive:
 
     async def captures(self, url: str, near: str) -> list[wayback.Capture] | Outcome:
         """The good captures around `near`, from one stored query."""
-        key = f"captures {near} {url}"
+        key = f"captures {self._base} {near} {url}"
+        stale = "no_capture" in self._network.retry and key not in self._queries
         async with self._queries[key], self._searching:
-            if (stored := self._store.journal.get(key)) is None:
+            if stale or (stored := self._store.journal.get(key)) is None:
                 timestamp = wayback.full_timestamp(near)
                 address = wayback.index_address(self._base, timestamp, url.partition("#")[0])
                 result = await self._services.get(self._services.index, address)

@@ -1,5 +1,6 @@
 """One request to the archive: its rates, its 429s, its retries and its outages."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
@@ -8,12 +9,14 @@ from pipelines.console import log
 from pipelines.web import wayback
 from pipelines.web.connections import Exchange
 from pipelines.web.pacing import Health, Pace, back_off, retry_after
-from pipelines.web.records import Failure
+from pipelines.web.records import OUR_FAULTS, Failure
 from pipelines.web.responses import Response
+from pipelines.web.settings import Network
 from pipelines.web.transport import Transport
 from pipelines.web.wire import Wire
 
 UNAVAILABLE = "archive_unavailable"
+_MISSES = (400, 404, 414)
 _PROBE = ("20200101000000", "http://example.com/")
 
 
@@ -37,6 +40,8 @@ class Services:
         self._throttled_at = float("-inf")
         self._throttles = 0
         self._waited = 0.0
+        self._is_archive: bool | None = None
+        self._verifying = asyncio.Lock()
         for service, name, address in (
             (self.playback, "The archive", wayback.playback_address),
             (self.index, "The archive's index", wayback.index_address),
@@ -62,6 +67,8 @@ class Services:
             outages = service.health.outages
             result = await self._send(service, address)
             if isinstance(result, Response) and service.is_sound(result):
+                if result.status in _MISSES and not await self._verified():
+                    return Failure(UNAVAILABLE, temporary=True)
                 return result
             if isinstance(result, Failure) and (
                 result.reason == UNAVAILABLE or not result.temporary
@@ -74,8 +81,29 @@ class Services:
                 return Failure(UNAVAILABLE, temporary=True)
             tries = tries + 1 if service.health.outages == outages else 0
             if tries > self._network.retries:
+                if isinstance(result, Failure) and result.reason in OUR_FAULTS:
+                    return Failure(UNAVAILABLE, temporary=True)
                 cause = result.reason if isinstance(result, Failure) else f"http_{result.status}"
                 return Failure(f"archive_{cause}", temporary=True)
+
+    async def _verified(self) -> bool:
+        """Whether an archive is at this address: any server says "not found" to a wrong one."""
+        async with self._verifying:
+            if self._is_archive is None:
+                # Wayback's index, then pywb's. A sound answer marks the archive as one.
+                query = wayback.index_address(self.base, *_PROBE)
+                for address in (query, query.replace("/cdx/search/cdx?", "/web/cdx?")):
+                    if not self._is_archive:
+                        await self._send(self.index, address)
+                if not self._is_archive:
+                    self._is_archive = False
+                    log.warning(
+                        '%s has shown no capture and no index, so its "not found" does not '
+                        "count: check --wayback-url, which is an address like %s.",
+                        self.base,
+                        Network.wayback_url,
+                    )
+        return bool(self._is_archive)
 
     async def _send(self, service: Service, address: str) -> Response | Failure:
         """One request, sent again after each pause for as long as the archive throttles us."""
@@ -91,6 +119,8 @@ class Services:
                 continue
             if service.is_sound(result):
                 service.health.worked(started)
+                if result.status not in _MISSES or wayback.is_capture(result):
+                    self._is_archive = True
                 if started > self._throttled_at:
                     self._throttles, self._waited = 0, 0.0
             return result
@@ -128,7 +158,7 @@ class Services:
 def _is_playback_answer(response: Response) -> bool:
     return (
         wayback.is_capture(response)
-        or response.status in (400, 404, 414)
+        or response.status in _MISSES
         or wayback.parse_playback(response.redirect() or "") is not None
         or wayback.is_exclusion(response)
     )
@@ -137,4 +167,4 @@ def _is_playback_answer(response: Response) -> bool:
 def _is_index_answer(response: Response) -> bool:
     if wayback.parse_index(response) is not None:
         return True
-    return response.status in (400, 404, 414) or wayback.is_exclusion(response)
+    return response.status in _MISSES or wayback.is_exclusion(response)

@@ -21,9 +21,15 @@ from urllib3.util import create_urllib3_context
 from urllib3.util.connection import create_connection
 
 from pipelines.errors import NewssumError
+from pipelines.web.records import NETWORK_DOWN
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _current = threading.local()
+# Errors that every host gives while our own DNS, route or firewall is at fault.
+_NO_WAY_OUT = (
+    *(socket.EAI_AGAIN, socket.EAI_FAIL, errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH),
+    *(errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM, errno.EPERM, errno.EACCES),
+)
 
 
 @dataclass(eq=False)
@@ -35,6 +41,9 @@ class Exchange:
     trusted: bool = False
     cookies: RequestsCookieJar = field(default_factory=RequestsCookieJar)
     opened_connection: bool = False
+    # The faults on our side that an answer to it would disprove.
+    rules_out: set[str] = field(default_factory=set)
+    cut_off: bool = False
     aborted: bool = False
     sock: socket.socket | None = None
 
@@ -94,10 +103,17 @@ class _Connection(HTTPConnection):
                 raise NewssumError(
                     "Too many open files: raise `ulimit -n`, or lower the setting `connections`."
                 ) from error
+            _current.exchange.cut_off = error.errno in _NO_WAY_OUT or (
+                isinstance(error, TimeoutError) and _is_public(last)
+            )
             raise exceptions.NewConnectionError(self, str(error)) from error
 
     def _connect_to(self, address: str) -> socket.socket:
-        return create_connection((address, self.port), self.timeout, None, self.socket_options)
+        sock = create_connection((address, self.port), self.timeout, None, self.socket_options)
+        # An archive on our own network answers while DNS or the way out is down.
+        if _is_public(address) and address != self.host.strip("[]"):
+            _current.exchange.rules_out.add(NETWORK_DOWN)
+        return sock
 
     def getresponse(self) -> Any:
         exchange = _current.exchange

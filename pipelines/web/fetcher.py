@@ -9,9 +9,8 @@ from typing import Any, Self, TypeVar
 
 from pipelines.console import progress
 from pipelines.web.crawl import Crawl
-from pipelines.web.hosts import origin_of
 from pipelines.web.policy import Policy
-from pipelines.web.records import PRIVATE, Failure, Outcome, Request
+from pipelines.web.records import PRIVATE, Failure, Outcome, Request, origin_of
 from pipelines.web.settings import Network
 from pipelines.web.sites import stored_policy
 from pipelines.web.store import PageStore
@@ -26,6 +25,9 @@ class Fetcher:
     def __init__(self, store: PageStore, network: Network) -> None:
         self._store, self._network = store, network
         self._started: tuple[Crawl, asyncio.AbstractEventLoop] | None = None
+        self._asked_again: set[Request] = set()
+        if not network.offline:
+            store.begin_run(network.wayback_url.rstrip("/"), network.retry)
 
     def __enter__(self) -> Self:
         return self
@@ -52,8 +54,16 @@ class Fetcher:
             elif stored and not refresh and self._stands(stored):
                 outcomes[request] = stored
         if missing := [request for request in asked if request not in outcomes]:
-            outcomes.update(self._download(missing))
+            outcomes.update(self._download(missing, refresh))
         return {request: outcomes[request] for request in asked}
+
+    def renew(self, rejected: Iterable[tuple[Request, str]]) -> set[Request]:
+        """Fetch again, once a run, the stored pages that were rejected for a reason in `retry`."""
+        wanted = (request for request, reason in rejected if reason in self._network.retry)
+        requests = [request for request in wanted if request not in self._asked_again]
+        self._asked_again.update(requests)
+        self.fetch(requests, refresh=True)
+        return set(requests)
 
     def robots(self, url: str) -> Policy:
         """The policy of the host of `url`, with its `sitemaps`, `delay` and `refusal(url)`."""
@@ -82,7 +92,7 @@ class Fetcher:
         lifted = outcome.reason == PRIVATE and self._network.allow_private
         return outcome.status != "retry" and not lifted
 
-    def _download(self, requests: list[Request]) -> dict[Request, Outcome]:
+    def _download(self, requests: list[Request], refresh: bool) -> dict[Request, Outcome]:
         outcomes = {}
         counts: Counter[str] = Counter()
         facts: dict[str, float] = dict.fromkeys(("live_left", "playback_left", "index_left"), 0)
@@ -102,8 +112,8 @@ class Fetcher:
                     facts["live_failed"] += 1
                 advance(note=", ".join(f"{count:,} {name}" for name, count in counts.items()))
 
-            self._run(self._start()[0].run(requests, report))
-        return outcomes
+            changed = self._run(self._start()[0].run(requests, report, refresh))
+        return outcomes | changed
 
     def _start(self) -> tuple[Crawl, asyncio.AbstractEventLoop]:
         if not self._started:

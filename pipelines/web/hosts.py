@@ -4,14 +4,12 @@ import asyncio
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from urllib.parse import urlsplit
 
 from requests.cookies import RequestsCookieJar
-from urllib3.util import parse_url
 
 from pipelines.web.connections import Exchange
 from pipelines.web.pacing import Pace, back_off, retry_after
-from pipelines.web.records import Failure
+from pipelines.web.records import OUR_FAULTS, Failure, origin_of
 from pipelines.web.responses import Response
 from pipelines.web.transport import Transport
 from pipelines.web.verdicts import is_temporary
@@ -26,6 +24,8 @@ HOST_FAILING = "host_failing"
 class _Host:
     pace: Pace
     failures: int = 0
+    our_fault: str = ""
+    banned: bool = False
 
 
 @dataclass
@@ -34,21 +34,6 @@ class Visit:
 
     seconds_left: float
     cookies: RequestsCookieJar = field(default_factory=RequestsCookieJar)
-
-
-def origin_of(url: str) -> str | Failure:
-    """The scheme, host and port that the HTTP library will really connect to."""
-    try:
-        parts = parse_url(url)
-        urlsplit(url)
-    except ValueError:
-        return Failure("bad_url")
-    if parts.scheme not in ("http", "https"):
-        return Failure("bad_scheme")
-    if not parts.host:
-        return Failure("bad_url")
-    usual = parts.port in (None, 80 if parts.scheme == "http" else 443)
-    return f"{parts.scheme}://{parts.host}{'' if usual else f':{parts.port}'}"
 
 
 class Hosts:
@@ -65,11 +50,15 @@ class Hosts:
 
     def forget_failures(self) -> None:
         for host in self._hosts.values():
-            host.failures = 0
+            host.failures, host.our_fault = 0, ""
 
     def slow_down(self, origin: str, delay: float) -> None:
         pace = self._host(origin).pace
         pace.gap = max(pace.gap, min(delay, self._network.max_crawl_delay))
+
+    def leave_alone(self, origin: str) -> None:
+        """For the rest of the run, even if requests are waiting for their turn."""
+        self._host(origin).banned = True
 
     async def witness_answers(self) -> bool:
         """Whether the host that answered last still does."""
@@ -77,7 +66,7 @@ class Hosts:
             return False
         pace = self._host(origin).pace
         async with pace.turn:
-            if self._is_too_long(pace):
+            if self._is_too_long(pace) or self._host(origin).banned:
                 return False
             await pace.wait()
             answers = await self._wire.answers(self._exchange(f"{origin}/robots.txt"))
@@ -88,17 +77,17 @@ class Hosts:
         """One hop with its retries. A failure counts only if our own connection was sound."""
         origin = str(origin_of(url))
         host = self._host(origin)
-        tries = 0
+        tries, started = 0, time.monotonic()
         while True:
             await self._wire.health.wait()
             outages = self._wire.health.outages
             if (result := await self._send(url, host, visit)) is None:
-                return Failure(HOST_FAILING, temporary=True)
+                return Failure(host.our_fault or HOST_FAILING, temporary=True)
             failed_at = time.monotonic()
             if isinstance(result, Response):
                 self._witness = origin
                 if not is_temporary(result.status):
-                    host.failures = 0
+                    host.failures, host.our_fault = 0, ""
                     visit.seconds_left -= result.seconds
                     return result
             elif not result.temporary:
@@ -111,14 +100,20 @@ class Hosts:
                     continue
             if (tries := tries + 1) > self._network.retries:
                 host.failures += isinstance(result, Failure) or result.status == 429
+                if isinstance(result, Failure):
+                    result = self._wire.blamed(result, started)
+                    host.our_fault = result.reason if result.reason in OUR_FAULTS else ""
                 return result
 
     async def _send(self, url: str, host: _Host, visit: Visit) -> Response | Failure | None:
         """None if the host is to be left alone, which the request before this one may decide."""
         async with host.pace.turn:
-            if self._is_too_long(host.pace) or host.failures >= self._network.host_failures:
+            failing = host.failures >= self._network.host_failures
+            if failing or host.banned or self._is_too_long(host.pace):
                 return None
             await host.pace.wait()
+            if host.banned:
+                return None
             async with self._slots:
                 exchange = replace(self._exchange(url), cookies=visit.cookies)
                 result = await self._wire.send(self._transport, exchange, visit.seconds_left)

@@ -71,6 +71,18 @@ class Journal:
                 raise sqlite3.DatabaseError("a note has changed")
         return json.loads(row[0]) if row else None
 
+    def notes(self, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        """The notes whose keys start so, a batch at a time, so that they may be put meanwhile."""
+        query = "SELECT key FROM notes WHERE key > ? AND key < ? ORDER BY key LIMIT 1000"
+        key, end = prefix, f"{prefix}\U0010ffff"
+        while True:
+            with self._explained():
+                keys = self._index.execute(query, (key, end)).fetchall()
+            if not keys:
+                return
+            for (key,) in keys:
+                yield key, self.get(key)
+
     def put(self, key: str, value: Any) -> None:
         data = warc.note_record(json.dumps([key, value]).encode())
         name, offset = self._append(data)

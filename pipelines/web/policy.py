@@ -13,6 +13,8 @@ from pipelines.web.settings import PRODUCT
 
 OPT_OUT = "tdm_opt_out"
 
+_OUR_GROUP = f"user-agent: {PRODUCT}"
+_NAMES_US = re.compile(rf"user[- ]?agent[\s:*]+{PRODUCT}(?![\w-])", re.I)
 _NO_TRAINING = re.compile(r"\b(?:ai-train|train-ai|tdm)\s*=\s*no?\b", re.I)
 _SIGNAL_PATH = re.compile(r"\s*(/\S*)")
 _META = re.compile(rb"<!--.*?(?:-->|\Z)|<meta\s[^<>]*>", re.I | re.S)
@@ -36,15 +38,15 @@ class Policy:
 
     @property
     def delay(self) -> float:
-        rules = _parsed(self.robots)
-        rate = rules.request_rate(PRODUCT)
+        rules, agent = _parsed(self.robots), _agent(self.robots)
+        rate = rules.request_rate(agent)
         # A site may write a number too large for a float.
         spacing = min(rate.seconds, 10**9) / rate.requests if rate and rate.requests else 0.0
-        return max(0.0, rules.crawl_delay(PRODUCT) or 0.0, spacing)
+        return max(0.0, rules.crawl_delay(agent) or 0.0, spacing)
 
     def refusal(self, url: str) -> str:
         """The reason why `url` may not be taken, or ""."""
-        if not _parsed(self.robots).can_fetch(url, PRODUCT):
+        if not _parsed(self.robots).can_fetch(url, _agent(self.robots)):
             return "robots"
         parts = urlsplit(url)
         path = unquote(parts.path or "/") + (f"?{parts.query}" if parts.query else "")
@@ -93,7 +95,18 @@ def _matches(pattern: str, path: str) -> bool:
 
 @lru_cache(maxsize=2048)
 def _parsed(robots: str) -> Protego:
-    return Protego.parse(robots)
+    return Protego.parse("\n".join(_lines(robots)))
+
+
+@lru_cache(maxsize=2048)
+def _agent(robots: str) -> str:
+    """Protego would take a group for any part of our name, such as `news`, for ours."""
+    return PRODUCT if _OUR_GROUP in _lines(robots) else "*"
+
+
+def _lines(robots: str) -> list[str]:
+    """With one spelling for our name, which sites also write with a version or a star."""
+    return [_OUR_GROUP if _NAMES_US.match(line.strip()) else line for line in robots.splitlines()]
 
 
 @lru_cache(maxsize=2048)
@@ -116,7 +129,7 @@ def _signals(robots: str) -> list[tuple[str, bool]]:
     """The Content-Signal and Content-Usage lines of our group, longest path first."""
     groups: dict[str, list[tuple[str, bool]]] = {}
     agents, in_rules = ["*"], True
-    for line in robots.splitlines():
+    for line in _lines(robots):
         field, _, value = line.partition("#")[0].partition(":")
         field = field.strip().lower()
         if field == "user-agent":

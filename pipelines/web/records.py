@@ -2,10 +2,23 @@
 
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import urlsplit
 
 Via = Literal["live", "archive"]
 Status = Literal["ok", "gone", "refused", "retry"]
 PRIVATE = "private_address"
+DEAD_HOST = "dead_host"
+BANNED, CHALLENGE = "banned", "challenge"
+PROXY_ERROR, UNTRUSTED, NETWORK_DOWN = "proxy_error", "untrusted_certificate", "network_down"
+# Faults on our side, with their remedies. They say nothing of a page, and never become final.
+OUR_FAULTS = {
+    PROXY_ERROR: "The proxy fails or wants a password: check http_proxy and https_proxy.",
+    UNTRUSTED: "No certificate can be verified: check REQUESTS_CA_BUNDLE and the clock.",
+    NETWORK_DOWN: "DNS or the network is down: check your connection.",
+}
+UNREAD_POLICY = ("robots_unavailable", "tdmrep_unavailable", "tls_error", *OUR_FAULTS)
+# After these, taking the page from the archive could go against the site's will.
+CLOSES_ARCHIVE = (BANNED, CHALLENGE, *UNREAD_POLICY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +63,15 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """No response. `unreachable` marks the failures that our own connection could explain."""
+    """No response. `unreachable` marks the failures that our own connection could explain.
+
+    `suspect` is one of OUR_FAULTS, which is the real reason unless another host has ruled it out.
+    """
 
     reason: str
     temporary: bool = False
     unreachable: bool = False
+    suspect: str = ""
 
     def outcome(self, url: str = "") -> Outcome:
         if self.reason in (PRIVATE, "bad_scheme"):
@@ -64,3 +81,21 @@ class Failure:
 
 class BadBody(Exception):
     """A body that cannot be used. The message is the reason."""
+
+
+def origin_of(url: str) -> str | Failure:
+    """The scheme, host and port that the HTTP library will really connect to."""
+    # The extractor's processes import this module, and start faster without the HTTP library.
+    from urllib3.util import parse_url
+
+    try:
+        parts = parse_url(url)
+        urlsplit(url)
+    except ValueError:
+        return Failure("bad_url")
+    if parts.scheme not in ("http", "https"):
+        return Failure("bad_scheme")
+    if not parts.host:
+        return Failure("bad_url")
+    usual = parts.port in (None, 80 if parts.scheme == "http" else 443)
+    return f"{parts.scheme}://{parts.host}{'' if usual else f':{parts.port}'}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pipelines.web.fetcher import Fetcher
 from pipelines.web.pages import Pages
-from pipelines.web.records import Outcome, Request
+from pipelines.web.records import CLOSES_ARCHIVE, Outcome, Request
 
 OTHER_CAPTURES = 2
 PREFERENCES = ("live", "archive")
@@ -51,6 +51,7 @@ def plan_requests(url: str, near: str, prefer: str) -> list[Request]:
 def gather(
     searches: Sequence[Search], fetcher: Fetcher, pages: Pages, judge: Judge | None = None
 ) -> None:
+    last: dict[int, Request] = {}
     while asked := {n: s.plan[0] for n, s in enumerate(searches) if s.plan and not s.found}:
         outcomes = fetcher.fetch(asked.values())
         pages.add(outcome for outcome in outcomes.values() if outcome.status == "ok")
@@ -59,11 +60,18 @@ def gather(
         fresh = {number: found for number in asked if (found := searches[number].found)}
         # The judge also sees pages without an article, as it may know better what they are.
         reasons = judge(fresh) if judge and fresh else {}
-        for number, reason in reasons.items():
-            searches[number].reject("guard", reason)
-        for number, found in fresh.items():
-            if number not in reasons and (problem := pages.problem(found)):
-                searches[number].reject("extract", problem)
+        verdicts = {
+            n: ("extract", why) for n, page in fresh.items() if (why := pages.problem(page))
+        }
+        verdicts |= {number: ("guard", reason) for number, reason in reasons.items()}
+        last |= asked
+        renewed = fetcher.renew((last[number], why) for number, (_, why) in verdicts.items())
+        for number, verdict in verdicts.items():
+            search = searches[number]
+            if last[number] in renewed:
+                search.found, search.plan = None, [last[number], *search.plan]
+            else:
+                search.reject(*verdict)
 
 
 def _settle(search: Search, request: Request, outcome: Outcome) -> None:
@@ -76,7 +84,6 @@ def _settle(search: Search, request: Request, outcome: Outcome) -> None:
         search.plan, search.stage, search.reason = (), "fetch", outcome.reason
     elif outcome.status == "retry" and search.postponed in ("", "offline"):
         search.postponed = outcome.reason
-    if request.via == "archive" and (
-        outcome.status == "retry" or outcome.reason in _ARCHIVE_EXHAUSTED
-    ):
+    exhausted = outcome.status == "retry" or outcome.reason in _ARCHIVE_EXHAUSTED
+    if outcome.reason in CLOSES_ARCHIVE or (request.via == "archive" and exhausted):
         search.plan = [later for later in search.plan if later.via == "live"]

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from importlib.metadata import version
 
+from pipelines.config import as_names
 from pipelines.errors import NewssumError
 
 PRODUCT = "newssum"
@@ -16,6 +17,23 @@ _MAY_BE_0 = (
     *("outage_pause", "outage_limit", "max_redirects"),
 )
 
+# What `retry` takes: the reasons of final outcomes, and of pages that held no article.
+FETCH_REASONS = (
+    *("banned", "challenge", "dead_host", "tls_error", "timeout", "connection_lost"),
+    *("host_failing", "robots", "tdm_opt_out", "robots_unavailable", "tdmrep_unavailable"),
+    *("crawl_delay_too_long", "too_large", "truncated", "bad_encoding", "too_many_redirects"),
+    *("bad_url", "bad_scheme", "private_address", "no_capture", "archive_excluded"),
+    *("archived_challenge", "archive_timeout", "archive_connection_lost", "archive_dead_host"),
+    *("archive_tls_error", "proxy_error", "untrusted_certificate", "network_down"),
+)
+PAGE_REASONS = (
+    *("bot_wall", "cookie_wall", "error_page", "parked_domain", "paywall", "home_page"),
+    *("redirect_to_home", "redirected_off_site", "recurring_text", "unrelated"),
+    *("too_little_text", "changed", "no_article", "not_an_article", "not_text", "wrong_charset"),
+    *("unreadable_pdf", "too_slow", "crashed"),
+)
+_STATUS_REASON = re.compile(r"(?:archived?_)?http_[1-9]\d\d")
+
 
 @dataclass(frozen=True)
 class Network:
@@ -23,6 +41,7 @@ class Network:
     offline: bool = False
     allow_private: bool = False
     wayback_url: str = "https://web.archive.org"
+    retry: tuple[str, ...] = ()
 
     connections: int = 128
     host_delay: float = 1.0
@@ -63,6 +82,17 @@ class Network:
                 "--wayback-url takes an address like https://web.archive.org, with no password: "
                 "it goes into every archive_url of the dataset."
             )
+        reasons = self.retry if isinstance(self.retry, str) else list(map(str, self.retry or ()))
+        object.__setattr__(self, "retry", tuple(as_names(reasons)))
+        for reason in self.retry:
+            if reason not in FETCH_REASONS + PAGE_REASONS and not _STATUS_REASON.fullmatch(reason):
+                raise NewssumError(
+                    f"--retry knows no reason {reason!r}: use a status such as http_404, "
+                    "archived_http_404 or archive_http_502, or one of "
+                    f"{', '.join(sorted(FETCH_REASONS + PAGE_REASONS))}."
+                )
+        if self.retry and self.offline:
+            raise NewssumError("--retry asks for pages again: leave out --offline.")
 
     def user_agent(self) -> str:
         contact = (self.contact or os.environ.get("NEWSSUM_CONTACT", "")).strip()

@@ -1,5 +1,6 @@
 """Everything that was ever fetched, so that nothing is fetched twice."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -8,15 +9,16 @@ from typing import Self
 from requests.utils import requote_uri
 
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, claim_format, file_digest
+from pipelines.files import PathLike, claim_format, file_digest, read_json, write_json
 from pipelines.locks import holding
 from pipelines.web import warc, wayback
 from pipelines.web.journal import Journal
 from pipelines.web.records import Outcome, Record, Request
 from pipelines.web.responses import Response
+from pipelines.web.upgrade import reopen_doubtful
 from pipelines.web.verdicts import judge_recorded
 
-FORMAT = 1
+FORMAT = 2
 _ANY_TIME = "*"
 _MAX_HOPS = 20
 
@@ -29,9 +31,16 @@ class PageStore:
         self.folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             stack.enter_context(holding(self.folder / "store.lock", self.folder, "--work"))
-            claim_format(self.folder / "store.json", FORMAT, f"The page store {self.folder}")
+            marker = self.folder / "store.json"
+            claim_format(marker, FORMAT, f"The page store {self.folder}")
             self.journal = stack.enter_context(closing(Journal(self.folder)))
+            if read_json(marker)["format"] < FORMAT:
+                reopen_doubtful(self.journal, self.folder)
+                write_json(marker, {"format": FORMAT})
+            self._archive = (self.journal.get("archive") or {}).get("url")
             self._open = stack.pop_all()
+        self._again: frozenset[str] = frozenset()
+        self._renewed: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -42,11 +51,21 @@ class PageStore:
     def close(self) -> None:
         self._open.close()
 
+    def begin_run(self, archive: str, again: Iterable[str] = ()) -> None:
+        """From now on, other archives' misses are to be retried, and outcomes of these reasons."""
+        self._again, self._renewed = frozenset(again), set()
+        if archive != self._archive:
+            # Noted, so that a later build which does not fetch knows which misses count.
+            self.journal.put("archive", {"url": archive})
+            self._archive = archive
+
     def get(self, request: Request) -> Outcome | None:
+        """What stands for the request. An outcome that no longer does has the status "retry"."""
         outcome = self._get(request)
         if request.via == "archive" and not request.attempt and not _is_settled(outcome):
             imported = self._get(replace(request, near=_ANY_TIME))
-            if imported and (imported.status == "ok" or not outcome or outcome.status == "retry"):
+            unsettled = not outcome or outcome.status == "retry"
+            if imported and (imported.status == "ok" or (unsettled and imported.status != "retry")):
                 return imported
         return outcome
 
@@ -54,7 +73,11 @@ class PageStore:
         value = {name: getattr(outcome, name) for name in Outcome.__match_args__}
         if record := outcome.record:
             value["record"] = [record.file, record.offset, record.digest]
+        if request.via == "archive":
+            value["archive"] = self._archive
         self.journal.put(request_key(request), value)
+        if outcome.reason in self._again:
+            self._renewed.add(request_key(request))
 
     def import_warc(self, path: PathLike) -> None:
         """Take a WARC file's responses as outcomes. Pages and refusals already stored stay."""
@@ -96,7 +119,13 @@ class PageStore:
         if value is None:
             return None
         record = value.pop("record")
-        return Outcome(**value, record=record and Record(*record))
+        # Format 1 named the archive only in the address of a capture.
+        archive = value.pop("archive", None) or (value["archive_url"] or "").partition("/web/")[0]
+        outcome = Outcome(**value, record=record and Record(*record))
+        missed = request.via == "archive" and outcome.status == "gone" and request.near != _ANY_TIME
+        elsewhere = missed and self._archive not in (None, archive)
+        again = outcome.reason in self._again and request_key(request) not in self._renewed
+        return replace(outcome, status="retry") if elsewhere or again else outcome
 
 
 def read_body(folder: PathLike, record: Record) -> bytes:

@@ -1,5 +1,7 @@
 """How many separate runs have seen something fail, so that builds can finish."""
 
+import time
+
 from pipelines.web.journal import Journal
 
 
@@ -10,8 +12,14 @@ class Strikes:
         self._journal, self._limit = journal, limit
         self._pending: set[str] = set()
 
-    def is_last(self, key: str) -> bool:
-        """Note a failure in this run, and say whether it is time to give up."""
+    def is_last(self, key: str, spacing: float = 0.0) -> bool:
+        """Note a failure in this run, and say whether it is time to give up.
+
+        One within `spacing` seconds of the last that counted is the same failure.
+        """
+        last = self._journal.get(f"strikes {key}") or {}
+        if spacing and time.time() - last.get("at", 0.0) < spacing:
+            return self._runs(key) >= self._limit
         self._pending.add(key)
         return self._runs(key) + 1 >= self._limit
 
@@ -23,7 +31,7 @@ class Strikes:
     def commit(self) -> None:
         while self._pending:
             key = self._pending.pop()
-            self._journal.put(f"strikes {key}", {"runs": self._runs(key) + 1})
+            self._journal.put(f"strikes {key}", {"runs": self._runs(key) + 1, "at": time.time()})
 
     def _runs(self, key: str) -> int:
         strikes = self._journal.get(f"strikes {key}")

@@ -5,14 +5,15 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 
 from pipelines.web import wayback
+from pipelines.web.bans import is_challenge
 from pipelines.web.policy import OPT_OUT, opts_out
-from pipelines.web.records import BadBody, Outcome
+from pipelines.web.records import CHALLENGE, BadBody, Outcome
 from pipelines.web.responses import Response, iso
 from pipelines.web.settings import MAX_BODY
 
 
 def is_temporary(status: int) -> bool:
-    return status in (408, 425, 429) or status >= 500
+    return status in (407, 408, 425, 429) or status >= 500
 
 
 def judge_live(response: Response, cap: int) -> Outcome:
@@ -22,6 +23,8 @@ def judge_live(response: Response, cap: int) -> Outcome:
         captured_at=response.date,
         content_type=response.headers.get("content-type", ""),
     )
+    if is_challenge(response):
+        return replace(outcome, status="retry", reason=CHALLENGE)
     if response.status not in (200, 203):
         reason = f"http_{response.status}"
         temporary = is_temporary(response.status)
@@ -46,7 +49,7 @@ def judge_playback(response: Response, asked: wayback.Playback, cap: int) -> Out
         reason = f"archive_http_{response.status}"
         return Outcome("gone" if response.status in (400, 414) else "retry", reason, asked.url)
     outcome = judge_live(response, cap)
-    if outcome.reason.startswith("http_"):
+    if outcome.reason.startswith(("http_", CHALLENGE)):
         # An error that was archived will never mend.
         outcome = replace(outcome, status="gone", reason=f"archived_{outcome.reason}")
     captured = _capture_time(response, asked)

@@ -96,6 +96,15 @@ def response_at(path: Path, offset: int) -> Response:
         return _response(next(ArchiveIterator(file)))
 
 
+def ends_within(path: Path, offset: int, size: int) -> bool:
+    """Whether the record at `offset` takes at most `size` bytes of the file."""
+    stream = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    with path.open("rb") as file:
+        file.seek(offset)
+        stream.decompress(file.read(size))
+    return stream.eof
+
+
 def response_record(response: Response) -> bytes:
     status = f"{response.status} {phrases.get(response.status, 'Unknown')}"
     headers = [(_ascii(name), _ascii(value)) for name, value in response.headers.items()]

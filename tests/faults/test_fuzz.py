@@ -26,10 +26,9 @@ from pipelines.text.sentences import sentences
 from pipelines.text.words import words
 from pipelines.web import warc, wayback
 from pipelines.web.extract.article import extract_article
-from pipelines.web.hosts import origin_of
 from pipelines.web.pacing import retry_after
 from pipelines.web.policy import Policy, opts_out
-from pipelines.web.records import Outcome, Request
+from pipelines.web.records import Outcome, Request, origin_of
 from pipelines.web.responses import Response, header_dict
 from pipelines.web.store import PageStore, read_body, request_key
 from pipelines.web.urls import is_home_page, page_key, site_of

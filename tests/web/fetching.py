@@ -1,8 +1,12 @@
 """What the fetching tests share."""
 
 import io
+import shutil
+import ssl
+import subprocess
 from dataclasses import replace
 
+import pytest
 from warcio import StatusAndHeaders, WARCWriter
 
 from pipelines.web.fetcher import Fetcher
@@ -46,6 +50,22 @@ class Client:
 
     def body(self, outcome):
         return read_body(self.folder, outcome.record)
+
+
+def certificate(folder):
+    """A new self-signed certificate for 127.0.0.1: its file, and a server's TLS context."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs the openssl command")
+    folder.mkdir(exist_ok=True)
+    pem, key = folder / "site.pem", folder / "site.key"
+    command = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=site "
+        "-addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run([*command.split(), "-keyout", key, "-out", pem], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem, key)
+    return pem, tls
 
 
 def write_warc(path, responses):

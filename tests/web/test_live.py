@@ -1,9 +1,6 @@
 import asyncio
 import gzip
 import json
-import shutil
-import ssl
-import subprocess
 import sys
 import threading
 import time
@@ -24,6 +21,7 @@ from pipelines.web.store import PageStore
 from tests.real import real
 from tests.servers.wayback import Wayback
 from tests.servers.web import Site, dead_url
+from tests.web.fetching import certificate
 
 zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
 
@@ -195,23 +193,17 @@ def test_a_proxy_is_used_and_a_redirect_to_loopback_is_refused(client, site, mon
     assert site.connections == []
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs the openssl command")
 def test_certificates_are_verified(client, tmp_path, monkeypatch):
-    pem, key = tmp_path / "site.pem", tmp_path / "site.key"
-    command = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=site "
-        "-addext subjectAltName=IP:127.0.0.1"
-    )
-    subprocess.run([*command.split(), "-keyout", key, "-out", pem], check=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(pem, key)
+    pem, tls = certificate(tmp_path)
     with Site(tls=tls) as unknown, Site(tls=tls) as known, Site("127.0.0.2", tls=tls) as misnamed:
-        assert client.verdict(unknown.add("/a", PAGE)) == ("gone", "tls_error")
+        assert client.verdict(unknown.add("/a", PAGE)) == ("retry", "untrusted_certificate")
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(pem))
         assert client.verdict(known.url("/a"), allow_private=False)[1] == "private_address"
         assert client.body(client.one(known.add("/a", PAGE))) == PAGE
         assert len(known.connections) == 1
-        assert client.verdict(misnamed.add("/a", PAGE)) == ("gone", "tls_error")
+        runs = [client.verdict(misnamed.add("/a", PAGE)) for _ in range(3)]
+        assert runs == [(status, "tls_error") for status in ("retry", "retry", "gone")]
+        assert client.verdict(Request(misnamed.url("/a"), "archive")) == ("gone", "tls_error")
 
 
 def test_the_certificates_are_a_file_or_a_folder(client, site, tmp_path, monkeypatch):
@@ -251,12 +243,12 @@ def test_robots_with_a_byte_order_mark(client, site, encoding):
     assert client.verdict(site.add("/año", PAGE)) == ("refused", "robots")
 
 
-def test_an_unreadable_robots_file_holds_everything_back_for_some_runs(client, site, archive):
+def test_an_unreadable_robots_file_never_opens_the_archive(client, site, archive):
     site.add("/robots.txt", status=503)
     url = site.add("/a", PAGE)
     archive.add(url, "2009", PAGE)
     runs = [[o.status for o in client.all([url, Request(url, "archive")])] for _ in range(3)]
-    assert runs == [["retry", "retry"], ["retry", "retry"], ["gone", "ok"]]
+    assert runs == [["retry", "retry"], ["retry", "retry"], ["gone", "gone"]]
     assert "/a" not in site.paths
 
 

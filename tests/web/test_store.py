@@ -82,8 +82,8 @@ def test_a_killed_run_loses_nothing(client, site, archive, how):
 def test_a_store_in_use_or_from_the_future_is_refused(tmp_path):
     with PageStore(tmp_path), pytest.raises(NewssumError, match="Another run"):
         PageStore(tmp_path)
-    (tmp_path / "store.json").write_text('{"format": 2}')
-    with pytest.raises(NewssumError, match=r"format 2.*upgrade"):
+    (tmp_path / "store.json").write_text('{"format": 3}')
+    with pytest.raises(NewssumError, match=r"format 3.*upgrade"):
         PageStore(tmp_path)
 
 

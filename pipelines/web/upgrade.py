@@ -1,0 +1,80 @@
+"""Format 1 of the store kept bans, and faults on our side, as final. This opens them again."""
+
+from pathlib import Path
+from typing import Any
+
+from pipelines.console import log
+from pipelines.web import warc
+from pipelines.web.bans import is_challenge
+from pipelines.web.journal import Journal
+from pipelines.web.policy import Policy
+from pipelines.web.records import CHALLENGE, DEAD_HOST, UNREAD_POLICY, origin_of
+
+_FROM_A_PROXY = ("http_407", "http_511")
+# AWS WAF sends its challenges as 202 and 405.
+_DENIALS = ("http_403", "http_406", "http_202", "http_405")
+_DOUBTFUL = (*_FROM_A_PROXY, *_DENIALS, *UNREAD_POLICY)
+# Compressed, with its headers. Larger records are not even read.
+_CHALLENGE_RECORD = 1 << 14
+
+
+def reopen_doubtful(journal: Journal, folder: Path) -> None:
+    """Notes are only added, and the policies last, so a kill leaves it ready to be done again."""
+    policies = {
+        key.removeprefix("policy "): Policy(**value)
+        for key, value in journal.notes("policy ")
+        if value
+    }
+    denying, proxied, reopened = set(), False, 0
+    for key, value in journal.notes("live "):
+        reason = _doubt(value, policies, folder)
+        if reason and value["status"] != "retry":
+            reopened += _reopen(journal, key, value, reason)
+        proxied |= value["reason"] in _FROM_A_PROXY
+        if reason in (*_DENIALS, CHALLENGE):
+            denying.add(origin_of(value["final_url"]))
+    # Any refusal of robots.txt, even a proxy's, was taken to mean that the site has none.
+    blank = {origin for origin, policy in policies.items() if "agent" not in policy.robots.lower()}
+    unread = {origin for origin, p in policies.items() if p.problem not in ("", DEAD_HOST)}
+    unread |= {origin for origin in blank if proxied and not policies[origin].problem}
+    for key, value in journal.notes():
+        if value.get("status") == "ok" and not key.startswith(("live ", "*")):
+            origins = {origin_of(key.partition(" ")[2]), origin_of(value["final_url"])}
+            if origins & unread:
+                reopened += _reopen(journal, key, value, "robots_unavailable")
+    for origin in sorted(unread | (blank & denying)):
+        kept = {} if origin in blank else vars(policies[origin]) | {"read_at": 0.0}
+        journal.put(f"policy {origin}", kept)
+        journal.put(f"strikes policy {origin}", {"runs": 0})
+    if reopened:
+        log.warning(
+            "%s held %d outcomes that a ban, a proxy or a certificate may have caused. "
+            "The next run that fetches asks for those pages again.",
+            folder,
+            reopened,
+        )
+
+
+def _doubt(value: dict[str, Any], policies: dict[str, Policy], folder: Path) -> str:
+    """The reason under which a live outcome is to be asked for again, or ""."""
+    reason, url = value["reason"], value["final_url"]
+    if reason == "robots":
+        # A group for `news` was taken for ours.
+        policy = policies.get(str(origin_of(url)))
+        return "robots_unavailable" if policy and not policy.refusal(url) else ""
+    if value["status"] != "ok":
+        return reason if reason in _DOUBTFUL else ""
+    path, offset = folder / value["record"][0], value["record"][1]
+    try:
+        small = warc.ends_within(path, offset, _CHALLENGE_RECORD)
+        return CHALLENGE if small and is_challenge(warc.response_at(path, offset)) else ""
+    except (*warc.FAULTS, StopIteration):
+        # Damage is reported by whoever needs the page.
+        return ""
+
+
+def _reopen(journal: Journal, key: str, value: dict[str, Any], reason: str) -> int:
+    journal.put(key, value | {"status": "retry", "reason": reason, "record": None})
+    if journal.get(f"strikes {key}"):
+        journal.put(f"strikes {key}", {"runs": 0})
+    return 1
