@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from requests.utils import requote_uri
 
@@ -70,7 +70,7 @@ class PageStore:
         return outcome
 
     def put(self, request: Request, outcome: Outcome) -> None:
-        value = {name: getattr(outcome, name) for name in Outcome.__match_args__}
+        value: dict[str, Any] = {name: getattr(outcome, name) for name in Outcome.__match_args__}
         if record := outcome.record:
             value["record"] = [record.file, record.offset, record.digest]
         if request.via == "archive":

@@ -1,5 +1,6 @@
 """Format 1 of the store kept bans, and faults on our side, as final. This opens them again."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ _CHALLENGE_RECORD = 1 << 14
 
 def reopen_doubtful(journal: Journal, folder: Path) -> None:
     """Notes are only added, and the policies last, so a kill leaves it ready to be done again."""
+    _name_archives(journal, folder)
     policies = {
         key.removeprefix("policy "): Policy(**value)
         for key, value in journal.notes("policy ")
@@ -53,6 +55,28 @@ def reopen_doubtful(journal: Journal, folder: Path) -> None:
             folder,
             reopened,
         )
+
+
+def _name_archives(journal: Journal, folder: Path) -> None:
+    """A miss is of the archive that gave captures in the same run, which is to say the same file.
+
+    Any other may come from a wrong address, and stays unnamed so that it is asked for again.
+    """
+    archives: dict[str, str] = {}
+    misses = set()
+    for key, value in journal.notes():
+        if "status" not in value or key.startswith(("live ", "*")):
+            continue
+        if value["record"] and value["archive_url"]:
+            archives[value["record"][0]] = value["archive_url"].partition("/web/")[0]
+        elif value["status"] == "gone" and not (value["archive_url"] or "archive" in value):
+            misses.add(key)
+    for name, archive in archives.items():
+        for *_, note in warc.scan(folder / name, 0) if misses else ():
+            key, value = json.loads(note) if note else ("", {})
+            if key in misses and value["status"] == "gone":
+                journal.put(key, value | {"archive": archive})
+                misses.remove(key)
 
 
 def _doubt(value: dict[str, Any], policies: dict[str, Policy], folder: Path) -> str:
