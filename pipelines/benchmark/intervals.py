@@ -46,10 +46,22 @@ def resampled_means(values: ArrayLike, seed: int = 0) -> np.ndarray:
     return means
 
 
-def interval(means: np.ndarray) -> tuple[float, float]:
-    """The 95% percentile interval of one column's resampled means; NaN if none is defined."""
+def interval(means: np.ndarray, examples: int) -> tuple[float, float]:
+    """The 95% interval from the resampled means of two or more scores; NaN if none is defined.
+
+    The percentile interval is too narrow for few examples, so it is widened as Student's t is.
+    """
     defined = means[~np.isnan(means)]
-    low, high = np.percentile(defined, [2.5, 97.5]) if defined.size else (np.nan, np.nan)
+    if not defined.size:
+        return np.nan, np.nan
+    middle, freedom = defined.mean(), examples - 1
+    # The table, then a series in 1/freedom that is within 1% of it.
+    t = {1: 12.706, 2: 4.303}.get(freedom) or np.polyval([2.556, 2.822, 2.372, 1.96], 1 / freedom)
+    widening = t / 1.96 * np.sqrt(examples / freedom)
+    ends = middle + widening * (np.percentile(defined, [2.5, 97.5]) - middle)
+    # Widening must not carry a percentage out of its range.
+    least, most = 0 if defined.min() >= 0 else -np.inf, 100 if defined.max() <= 100 else np.inf
+    low, high = np.clip(ends, least, most)
     return float(low), float(high)
 
 

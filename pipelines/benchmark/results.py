@@ -95,7 +95,8 @@ def _compare(
             best = max(rivals, key=means.__getitem__)
         for n, run in enumerate(runs):
             # One example resamples only to itself, which would pass for certainty.
-            low, high = interval(resampled[m, n]) if counts[m, n] > 1 else (None, None)
+            size = counts[m, n]
+            low, high = interval(resampled[m, n], size) if size > 1 else (None, None)
             p, mark = None, None
             if best is not None and n in rivals:
                 p = tests[m].get(frozenset((n, best)), 1.0)

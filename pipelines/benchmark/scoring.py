@@ -137,7 +137,7 @@ def _languages(
 
 def _estimate(values: np.ndarray, means: np.ndarray) -> Estimate:
     defined = values[~np.isnan(values)]
-    low, high = interval(means) if defined.size > 1 else (None, None)
+    low, high = interval(means, defined.size) if defined.size > 1 else (None, None)
     return Estimate(_number(mean(defined)), low, high, defined.size)
 
 

@@ -8,9 +8,16 @@ from pipelines.benchmark.intervals import holm, interval, paired_p, resampled_me
 
 def test_the_interval_is_that_of_the_normal_theory():
     values = np.random.default_rng(1).normal(30, 10, 9000)
-    low, high = interval(resampled_means([values], 0)[0])
+    low, high = interval(resampled_means([values], 0)[0], 9000)
     assert (low + high) / 2 == pytest.approx(values.mean(), abs=0.03)
     assert high - low == pytest.approx(2 * 1.96 * 10 / 9000**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("size", [3, 10])
+def test_the_interval_of_few_examples_holds_the_mean(size):
+    values = np.random.default_rng(size).normal(50, 5, (1000, size))
+    ends = np.array([interval(means, size) for means in resampled_means(values)])
+    assert np.mean((ends[:, 0] <= 50) & (ends[:, 1] >= 50)) > 0.92
 
 
 def test_resamples_depend_on_the_seed_and_not_on_other_columns():
@@ -21,8 +28,8 @@ def test_resamples_depend_on_the_seed_and_not_on_other_columns():
 
 def test_undefined_values_are_left_out():
     some, none = resampled_means([[7, np.nan, np.nan], [np.nan] * 3], 0)
-    assert interval(some) == (7, 7)
-    assert np.isnan(interval(none)).all()
+    assert interval(some, 3) == (7, 7)
+    assert np.isnan(interval(none, 3)).all()
 
 
 def test_three_examples_prove_nothing():

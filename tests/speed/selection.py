@@ -65,7 +65,7 @@ def compare(examples, sentences, runs, baseline):
     base = rouge2(runs[baseline][0], examples)[0]
     for name, (predictions, seconds) in runs.items():
         f, recall = rouge2(predictions, examples)
-        low, high = interval(resampled_means(f - base)[0])
+        low, high = interval(resampled_means(f - base)[0], len(f))
         print(
             f"  {name:19} ROUGE-2 F {f.mean():5.2f}, recall {recall.mean():5.2f}, "
             f"{(f - base).mean():+6.2f} [{low:+.2f}, {high:+.2f}] over {baseline}, "

@@ -33,7 +33,8 @@ def rejection_rate(systems, size, trials):
 def coverage(size):
     random = np.random.default_rng(size)
     means = [resampled_means(scores(random, 1, size)[0], seed) for seed in range(10)]
-    return np.mean([low <= MEAN <= high for low, high in map(interval, np.concatenate(means))])
+    ends = [interval(each, size) for each in np.concatenate(means)]
+    return np.mean([low <= MEAN <= high for low, high in ends])
 
 
 def main():
