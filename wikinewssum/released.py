@@ -22,6 +22,7 @@ from wikinewssum.editions import LANGUAGES
 from wikinewssum.schema import SPLITS, STORY, story_id, story_url
 
 _STORIES_PER_SHARD = 500
+_VALIDATION = ("dev", "val", "valid")
 
 
 def read_released(path: Path) -> Iterator[pa.Table]:
@@ -29,7 +30,8 @@ def read_released(path: Path) -> Iterator[pa.Table]:
 
 
 def _stories(path: Path) -> Iterator[Row]:
-    named = set(re.split(r"[^a-z]+", path.name.lower())).intersection(SPLITS)
+    parts = re.split(r"[^a-z]+", path.name.lower())
+    named = {"validation" if part in _VALIDATION else part for part in parts}.intersection(SPLITS)
     split = named.pop() if len(named) == 1 else None
     try:
         with io.TextIOWrapper(open_unpacked(path), "utf-8-sig") as file:

@@ -27,6 +27,15 @@ def signature(words: Sequence[str]) -> bytes:
     return _least(_shingles(words), _HASHES)
 
 
+def word_hashes(words: Iterable[bytes]) -> NDArray[np.uint32]:
+    return np.fromiter(map(xxh32_intdigest, words), np.uint32)
+
+
+def hashed_signature(hashes: NDArray[np.uint32]) -> bytes:
+    """The `signature` of words whose `word_hashes` are at hand."""
+    return _least(_runs(hashes), _HASHES)
+
+
 def signature_and_opening(words: Sequence[str]) -> tuple[bytes, bytes]:
     """With a smaller MinHash of the first words, which a text cut to any length still has."""
     shingles = _shingles(words)
@@ -38,11 +47,16 @@ def signature_matrix(joined: bytes | bytearray, kind: pa.DataType = SIGNATURE) -
 
 
 def near_copies(
-    signatures: Signatures, threshold: float = COPY, rows: NDArray[np.int64] | None = None
+    signatures: Signatures,
+    threshold: float = COPY,
+    rows: NDArray[np.int64] | None = None,
+    in_crowds: float | None = None,
 ) -> Iterator[tuple[int, int]]:
     """Pairs of copies: enough to connect each set of them.
 
     With `rows`, only those signatures are compared, and the pairs are positions in `rows`.
+    In a crowd of texts that share a band, such as a notice's, the order of the rows decides which
+    ones meet. `in_crowds` is another threshold for those.
     """
     chosen = np.arange(len(signatures)) if rows is None else rows
     count = len(chosen)
@@ -55,12 +69,14 @@ def near_copies(
         for column in signatures[chosen[:, None], band].T:
             keys = keys << np.uint64(16) | column
         found = [np.concatenate(found)]
-        fresh = np.setdiff1d(_bucket_pairs(keys), found[0], assume_unique=True)
-        for offset in range(0, len(fresh), _BLOCK):
-            pairs = fresh[offset : offset + _BLOCK]
+        met, crowded = _bucket_pairs(keys)
+        fresh = np.isin(met, found[0], assume_unique=True, invert=True)
+        met, bounds = met[fresh], np.where(crowded[fresh], in_crowds or threshold, threshold)
+        for offset in range(0, len(met), _BLOCK):
+            pairs = met[offset : offset + _BLOCK]
             first, second = np.divmod(pairs, count)
             shared = signatures[chosen[first]] == signatures[chosen[second]]
-            alike = shared.mean(axis=1) >= threshold
+            alike = shared.mean(axis=1) >= bounds[offset : offset + _BLOCK]
             found.append(pairs[alike])
             yield from zip(first[alike].tolist(), second[alike].tolist(), strict=True)
 
@@ -81,9 +97,13 @@ def connected_groups(count: int, links: Iterable[tuple[int, int]]) -> list[int]:
 
 
 def _shingles(words: Sequence[str]) -> NDArray[np.uint32]:
-    padded = [*words, *[""] * (_SHINGLE - len(words))]
-    hashes = np.fromiter(map(xxh32_intdigest, map(str.encode, padded)), np.uint32, len(padded))
-    count = len(padded) - _SHINGLE + 1
+    return _runs(word_hashes(map(str.encode, words)))
+
+
+def _runs(hashes: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    if len(hashes) < _SHINGLE:
+        hashes = np.concatenate([hashes, word_hashes([b""] * (_SHINGLE - len(hashes)))])
+    count = len(hashes) - _SHINGLE + 1
     shingles = hashes[:count]
     for offset in range(1, _SHINGLE):
         shingles = shingles * np.uint32(0x9E3779B1) + hashes[offset : offset + count]
@@ -95,8 +115,11 @@ def _least(shingles: NDArray[np.uint32], hashes: int) -> bytes:
     return (_MULTIPLIERS[:hashes] * shingles).min(axis=1).astype("<u2").tobytes()
 
 
-def _bucket_pairs(keys: NDArray[np.uint64]) -> NDArray[np.int64]:
-    """Each row with the first and the previous row of its key, so a big bucket stays linear."""
+def _bucket_pairs(keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """Each row with the first and the previous row of its key, so a big bucket stays linear.
+
+    That is every pair of a bucket of three. The second array marks the pairs of larger ones.
+    """
     # The row's number rides in the low bits of its mixed key: a plain sort is ten times as fast
     # as a stable argsort.
     bits = np.uint64(len(keys).bit_length())
@@ -106,4 +129,6 @@ def _bucket_pairs(keys: NDArray[np.uint64]) -> NDArray[np.int64]:
     repeats = np.flatnonzero(ordered[1:] == ordered[:-1]) + 1
     firsts = np.searchsorted(ordered, ordered[repeats])
     earlier = np.concatenate([order[firsts], order[repeats - 1]])
-    return np.unique(earlier * len(keys) + np.tile(order[repeats], 2))
+    crowded = np.searchsorted(ordered, ordered[repeats], "right") - firsts > 3
+    pairs, places = np.unique(earlier * len(keys) + np.tile(order[repeats], 2), return_index=True)
+    return pairs, np.tile(crowded, 2)[places]

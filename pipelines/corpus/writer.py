@@ -174,7 +174,7 @@ def write_dataset(
         pq.write_table(writer.placed(), folder / KNOWN_SPLITS, compression="zstd")
         write_json(folder / LEDGER, description)
         written = open_dataset(folder)
-        write_description(written, jobs, earlier)
+        write_description(written, jobs, earlier, leaks_fail=writer.leaks_fail)
         if earlier:
             _say_what_goes(earlier, written)
         if writer.receipt and written.complete:

@@ -5,9 +5,11 @@ from typing import Any
 
 from pipelines.benchmark.budget import given_budget
 from pipelines.config import as_names
+from pipelines.console import log
 from pipelines.corpus.card import write_card
-from pipelines.corpus.folder import REPORT, STATISTICS, Dataset, open_dataset
+from pipelines.corpus.folder import LEDGER, REPORT, STATISTICS, Dataset, open_dataset
 from pipelines.corpus.statistics import Sampling, compute_statistics, stored_statistics
+from pipelines.corpus.statistics.leaks import leaks_found
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, write_json, write_text
 from pipelines.models.registry import check_selector
@@ -43,7 +45,9 @@ def report(
             f"measured: read its {REPORT}, or run `newssum rebuild` on it first."
         )
     dataset.verify()
-    return _measure(dataset, sampling, jobs, dataset)
+    statistics = _measure(dataset, sampling, jobs, dataset)
+    _write_page(dataset, statistics)
+    return statistics
 
 
 def write_description(
@@ -51,9 +55,15 @@ def write_description(
     jobs: int | None = None,
     earlier: Dataset | None = None,
     selector: str | None = None,
+    leaks_fail: bool = False,
 ) -> dict[str, Any]:
-    """Write all three files, with the statistics of `earlier` where they still hold."""
+    """Write all three files, with the statistics of `earlier` where they still hold.
+
+    This is also every build's last check: leaks between splits fail it, or go into its ledger.
+    """
     statistics = _measure(dataset, Sampling(selectors=_selectors(selector)), jobs, earlier)
+    _check_leaks(dataset, statistics["counts"]["leaks"], leaks_fail)
+    _write_page(dataset, statistics)
     write_card(dataset, statistics)
     return statistics
 
@@ -73,8 +83,25 @@ def _measure(
     known = stored_statistics(earlier.folder) if earlier else {}
     statistics = compute_statistics(dataset, sampling, jobs, known)
     write_json(dataset.folder / STATISTICS, statistics)
-    _write_page(dataset, statistics)
     return statistics
+
+
+def _check_leaks(dataset: Dataset, leaks: dict[str, dict[str, int]], fail: bool) -> None:
+    found, ledger = leaks_found(leaks), dataset.ledger
+    if found and fail:
+        raise NewssumError(
+            f"The splits leak, so no dataset was written: {found} with another split. This is a "
+            "fault in newssum: please report it. --preset paper builds in spite of leaks."
+        )
+    # A rebuild inherits its release's ledger, and has its own count.
+    if inherited := ledger.pop("leaks", None):
+        ledger["warnings"] = [line for line in ledger["warnings"] if line != inherited]
+    if found:
+        ledger["leaks"] = f"The splits leak, which raises scores: {found} with another split."
+        ledger["warnings"] = [*ledger["warnings"], ledger["leaks"]]
+        log.warning(ledger["leaks"])
+    if found or inherited:
+        write_json(dataset.folder / LEDGER, ledger)
 
 
 def _write_page(dataset: Dataset, statistics: dict[str, Any]) -> None:

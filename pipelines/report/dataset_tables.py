@@ -73,14 +73,11 @@ def placement(counts: Figures, splits: list[str]) -> list[Table]:
 
 
 def leaks(statistics: Figures, splits: list[str]) -> Table:
-    sample = statistics["sample"]
-    rows = [_by_split(*i, splits=splits) for i in statistics["counts"]["leaks"].items()]
+    found = statistics["counts"]["leaks"]
+    rows = [_by_split(kind.replace("_", "-"), found[kind], splits=splits) for kind in found]
     note = (
-        "Rows that share exactly this with a row of another split, in any language; every row is "
-        f"checked. Near copies across splits: {sample['near_copies']:,} of "
-        f"{sample['all']['rows']:,}"
+        "Rows that share this with a row of another split, in any language; every row is checked."
     )
-    note += " rows." if sample["every_row"] else " sampled rows, compared only with each other."
     return Table("Leaks between splits", ["Same", *splits], rows, note)
 
 

@@ -4,12 +4,15 @@ import json
 import random
 import shutil
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from huggingface_hub import DatasetCard
 
+from pipelines.corpus.duplicates import connected_groups, near_copies, signature, signature_matrix
 from pipelines.corpus.folder import open_dataset
 from pipelines.corpus.statistics import compute, scan
+from pipelines.corpus.statistics.vocabulary import count_words
 from pipelines.corpus.writer import Corpus, write_dataset
 from pipelines.errors import NewssumError
 from pipelines.report import report
@@ -17,12 +20,13 @@ from pipelines.report.dataset import write_description, write_release_descriptio
 from pipelines.text.words import words
 from tests.browser import MARKUP, assert_markup_stays_text
 from tests.commands import error_of, load, newssum, snapshot
+from tests.invented import prose
 
 SPLITS = ("train", "validation", "test")
 CITATION = "@article{paper, title={A paper}}"
 
 
-def build(folder, rows, jobs=1, **notes):
+def build(folder, rows, jobs=1, leaks_fail=False, **notes):
     table = pa.Table.from_pylist([row for _, row in rows])
     texts = {"within": None, "columns": {}}
     corpus = Corpus("Tiny", "pair", table.schema, SPLITS, texts, (CITATION,))
@@ -32,6 +36,7 @@ def build(folder, rows, jobs=1, **notes):
         writer.ledger.drop("filter", "too_short", f"Droppedtitle {MARKUP}", "javascript:alert(1)")
         writer.count_page("2016-01-01", "archived")
         writer.notes.update(notes)
+        writer.leaks_fail = leaks_fail
         writer.add(table, [split for split, _ in rows])
     return json.loads((folder / "statistics.json").read_text())
 
@@ -86,6 +91,49 @@ def test_leaks(tiny):
     assert leaks["text"] == {"train": 1, "validation": 0, "test": 1}
     assert not any(n for kind in ("id", "summary", "address") for n in leaks[kind].values())
     assert tiny[1]["sample"]["near_copies"] == 2
+
+
+@pytest.mark.parametrize(
+    ("twin", "shared"),
+    [
+        ({"article": prose(0)}, "an input text"),
+        ({"article": f"EFE. {prose(0).upper()} More soon."}, "a near-copy"),
+        ({"url": "http://www.a.example/0/?utm_source=feed"}, "an address"),
+    ],
+)
+def test_a_leak_fails_the_build_or_is_reported(tmp_path, twin, shared):
+    rows = [(SPLITS[n % 3], pair(n, prose(n), "One summary.")) for n in range(9)]
+    rows += [(split, pair(split, prose(split), "A.", url="https://a.example/")) for split in SPLITS]
+    build(tmp_path, rows, leaks_fail=True)
+    before = snapshot(tmp_path)
+    assert "splits leak" not in (tmp_path / "README.md").read_text()
+    rows.append(("test", pair(99, prose(99), "Altre.", language="ca") | twin))
+    with pytest.raises(NewssumError, match=f"2 rows share {shared}"):
+        build(tmp_path, rows, leaks_fail=True)
+    assert snapshot(tmp_path) == before
+    build(tmp_path, rows)
+    (warning,) = open_dataset(tmp_path).ledger["warnings"]
+    assert f"2 rows share {shared}" in warning
+    assert f"2 rows share {shared}" in (tmp_path / "README.md").read_text()
+
+
+def test_the_last_check_passes_what_a_recipe_has_cleared_in_another_order(tmp_path):
+    rng = random.Random(0)
+    notice = [f"n{rng.random()}".replace(".", "") for _ in range(60)]
+    texts = [[*notice, *(f"w{n}x{k}" for k in range(rng.randint(20, 300)))] for n in range(1500)]
+    links = near_copies(signature_matrix(b"".join(map(signature, texts))), 0.4)
+    firsts = sorted(set(connected_groups(len(texts), links)))
+    rng.shuffle(firsts)
+    rows = [(SPLITS[n % 3], pair(n, " ".join(texts[n]), "Short.")) for n in firsts]
+    assert build(tmp_path, rows, leaks_fail=True)["counts"]["all"]["rows"] > 1000
+
+
+def test_the_scan_signs_texts_as_the_recipes_do():
+    pieces = "Él the col·legi l'Ajuntament «hola» 3,5 a_b 東京 हिन्दी e\u0301l so\xadft — x\xa0y …"
+    rng = random.Random(1)
+    texts = [" ".join(rng.choices(pieces.split(" "), k=rng.randint(1, 12))) for _ in range(200)]
+    found = count_words(texts, np.zeros(len(texts), int), sign=True).signatures
+    assert found == b"".join(signature(words(text)) for text in texts)
 
 
 def test_recall_before_and_after_a_selector(tiny, tmp_path):

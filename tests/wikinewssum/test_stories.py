@@ -119,6 +119,14 @@ def test_named_files_keep_their_splits():
     assert splits == {headline(f"{p.stem} {n}"): p.stem for p in files for n in range(2)}
 
 
+def test_named_files_keep_their_leaks_and_report_them():
+    files = [write_lines("train.json", [released(1)])]
+    files.append(write_lines("dev.json", [released(1, title="The same again")]))
+    dataset = wikinewssum.build("out", stories=files)
+    assert dataset.sizes == {"en": {"train": 1, "validation": 1}}
+    assert "2 rows share an input text" in dataset.ledger["warnings"][0]
+
+
 def test_growing_corpus_moves_no_story_even_after_an_absence():
     first = splits_of(build([released(n) for n in range(30)]))
     build([released(n) for n in range(25, 60)], seed=1)

@@ -35,7 +35,7 @@ def count_rows(dataset: Dataset, jobs: int) -> dict[str, Any]:
                 licences[part.language, licence][date] += count
             for side in SIDES:
                 lengths[side] += found.lengths[side]
-            leaks.add(found.keys, part.split, found.rows)
+            leaks.add(found.keys, found.signatures, part.split, found.rows)
             advance(found.rows)
     languages = {
         language: {

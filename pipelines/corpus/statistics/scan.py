@@ -54,6 +54,8 @@ class Scan:
     tallies: dict[str | None, Tally]
     lengths: dict[str, np.ndarray]
     keys: Keys
+    # Of the input texts.
+    signatures: bytes
     # The sites that stories cite.
     hosts: Counter[str]
     # Rows by licence and date.
@@ -92,9 +94,9 @@ def _scan(part: Part) -> tuple[Part, Scan]:
     by_row = {"rows": np.ones(table.num_rows)}
     for flag in {"cross_lingual", "changed"}.intersection(table.column_names):
         by_row[flag] = np.array(cells(table, flag), bool)
-    lengths = {}
+    lengths, signatures = {}, {}
     for side, (values, rows) in texts.items():
-        words, vocabularies = count_words(values, sources[rows])
+        words, vocabularies, signatures[side] = count_words(values, sources[rows], side == "input")
         for number, hashes in vocabularies.items():
             tallies[number].words[side].add(hashes)
         split = [len(sentences(*pair)) for pair in _with_languages(table, texts[side], side, part)]
@@ -109,6 +111,7 @@ def _scan(part: Part) -> tuple[Part, Scan]:
         dict(zip(numbers, tallies, strict=True)),
         lengths,
         row_keys(table, texts["input"], texts["summary"]),
+        signatures["input"],
         _hosts(table),
         _licences(table),
         table.num_rows,

@@ -4,12 +4,14 @@ import string
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
+from pipelines.corpus.duplicates import hashed_signature, word_hashes
 from pipelines.text.words import words
 
 _KEPT = (string.ascii_letters + string.digits).encode()
@@ -41,10 +43,16 @@ class Vocabulary:
         return self._parts[0]
 
 
-def count_words(
-    texts: Sequence[str], groups: np.ndarray
-) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """The number of `words` in each text, and the hashes of the words in each group of texts.
+class Words(NamedTuple):
+    """The number of `words` in each text, and the hashes of the words in each group of texts."""
+
+    counts: np.ndarray
+    vocabularies: dict[int, np.ndarray]
+    signatures: bytes
+
+
+def count_words(texts: Sequence[str], groups: np.ndarray, sign: bool) -> Words:
+    """With `sign`, also the texts' MinHashes, which cost little once the words are cut.
 
     Arrow cuts at ASCII spaces and marks; only the distinct pieces beyond ASCII need `words`.
     """
@@ -54,12 +62,12 @@ def count_words(
     numbers, offsets = pieces.indices.to_numpy(), cut.offsets.to_numpy()
     plain = pc.ascii_is_alnum(pieces.dictionary).to_numpy(zero_copy_only=False)
     spellings = pieces.dictionary.view(pa.large_binary())
-    others = list(map(_hashed_words, spellings.filter(~plain).to_pylist()))
+    others = list(map(_words, spellings.filter(~plain).to_pylist()))
     sizes = np.ones(len(plain), np.int64)
     sizes[~plain] = list(map(len, others))
     # Every word of every distinct piece, beside the number of its piece.
-    plain_hashes = map(xxh3_64_intdigest, spellings.filter(plain).to_pylist())
-    hashes = np.fromiter(chain(plain_hashes, chain.from_iterable(others)), np.uint64)
+    spelled = [*spellings.filter(plain).to_pylist(), *chain.from_iterable(others)]
+    hashes = np.fromiter(map(xxh3_64_intdigest, spelled), np.uint64)
     owners = np.r_[np.flatnonzero(plain), np.repeat(np.flatnonzero(~plain), sizes[~plain])]
     used: dict[int, list[np.ndarray]] = {}
     for group, start, end in zip(groups.tolist(), offsets[:-1], offsets[1:], strict=True):
@@ -69,9 +77,17 @@ def count_words(
         seen = np.zeros(len(plain), bool)
         seen[np.concatenate(parts)] = True
         found[group] = hashes[seen[owners]]
-    return np.diff(np.r_[0, np.cumsum(sizes[numbers])][offsets]), found
+    lengths = sizes[numbers]
+    before = np.r_[0, np.cumsum(lengths)]
+    signatures = b""
+    if sign and texts:
+        by_piece = word_hashes(spelled)[np.argsort(owners, kind="stable")]
+        shifts = (np.cumsum(sizes) - sizes)[numbers] - before[:-1]
+        in_order = by_piece[np.repeat(shifts, lengths) + np.arange(before[-1])]
+        signatures = b"".join(map(hashed_signature, np.split(in_order, before[offsets[1:-1]])))
+    return Words(np.diff(before[offsets]), found, signatures)
 
 
 @lru_cache(1 << 17)
-def _hashed_words(piece: bytes) -> tuple[int, ...]:
-    return tuple([xxh3_64_intdigest(word.encode()) for word in words(piece.decode())])
+def _words(piece: bytes) -> tuple[bytes, ...]:
+    return tuple(map(str.encode, words(piece.decode())))
