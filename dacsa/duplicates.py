@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dacsa.keys import Pairs
-from dacsa.schema import BALANCED, NO_SOURCE, SPLITS
+from dacsa.schema import BALANCED, LEVELS, NO_SOURCE, SPLITS
 from pipelines.corpus.duplicates import Signatures, connected_groups, near_copies
 
 # The share of four-word runs in common. A short article with another last paragraph has 0.5, and a
@@ -18,7 +18,6 @@ _SAME_OPENING = 0.6
 # Cuts of one text that are too far apart to be copies as wholes are few. More articles than this
 # with one opening begin with a notice.
 _MOST_CUTS = 6
-_LEVELS = {split: number for number, split in enumerate(SPLITS)}
 _COMPARED = ["id", "source", "known", "digest", "address", "article_key", "length"]
 
 
@@ -59,7 +58,7 @@ def _ranked(pairs: Pairs) -> pd.DataFrame:
     none = np.uint64(0)
     earlier = pairs.earlier[_COMPARED].assign(settled=True, content=none, details=none)
     rows = pd.concat([kept, earlier.astype({"known": object})]) if len(earlier) else kept
-    rows = rows.assign(level=rows["known"].map(_LEVELS).astype(float)).drop(columns="known")
+    rows = rows.assign(level=rows["known"].map(LEVELS).astype(float)).drop(columns="known")
     # The rest of the order only has to be the same in whatever order the rows came.
     order = ["settled", "level", "content", "id", "source", "details"]
     return rows.sort_values(order, ascending=[False, False, True, True, True, True])
@@ -107,7 +106,7 @@ def _follow_settled(
     top, agreed = levels.transform("max"), levels.transform("nunique") == 1
     own = settled.groupby([near["group"], near["source"]]).transform("any")
     unnamed = (settled & (near["source"] == NO_SOURCE)).groupby(near["group"]).transform("any")
-    level = pairs.frame["known"].reindex(near.index).map(_LEVELS).astype(float)
+    level = pairs.frame["known"].reindex(near.index).map(LEVELS).astype(float)
     inherits = kept & level.isna() & agreed & (own | unnamed | near["heir"])
     pairs.frame.loc[near.index[inherits], "known"] = np.take(SPLITS, top[inherits].astype(int))
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from dacsa.keys import Pairs, look_up, read_keys, without_suffix
 from dacsa.measures import EARLIER, measure_earlier, short_digest
-from dacsa.schema import PAIRS_PER_SHARD, SPLITS
+from dacsa.schema import LEVELS, PAIRS_PER_SHARD
 from pipelines.corpus.folder import KNOWN_SPLITS, Dataset
 from pipelines.corpus.shards import Shard
 from pipelines.corpus.stages import Runner
@@ -40,7 +40,7 @@ class EarlierRows:
         """Mark the pairs that are earlier rows unchanged, and give `pairs` the other ones."""
         if self._rows.empty:
             return
-        level = self._rows["known"].map(SPLITS.index)
+        level = self._rows["known"].map(LEVELS)
         rows = self._rows.loc[level.sort_values(kind="stable").index]
         kept = pairs.kept()
         before = _joined(kept, rows.drop_duplicates(_SAME, keep="last"), "known")

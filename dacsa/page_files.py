@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from dacsa.crawling.extraction import LOADED, NO_TEXT, PAGES_PER_SHARD, extract_loaded, page_row
 from dacsa.crawling.stored import known_outlets
+from dacsa.tables import newspaper_named
 from pipelines.corpus.folder import REPORT
 from pipelines.corpus.shards import Row, Shard
 from pipelines.corpus.stages import Runner
@@ -63,7 +64,7 @@ def _file_rows(files: Sequence[Path]) -> Iterator[Row]:
         for page in pages_of(file):
             yield NO_TEXT | {
                 "url": page.url or None,
-                "source": _shown(file.parent.resolve()),
+                "source": newspaper_named(_shown(file.parent.resolve())),
                 "place": _shown(file),
                 "captured_at": page.captured_at,
                 "type": page.content_type,

@@ -20,6 +20,8 @@ PAIR = pa.schema(
 )
 PAIRS_PER_SHARD = 2000
 SPLITS = ("train", "validation", "test.i", "test.ni")
+# The higher, the more held out.
+LEVELS = {split: number for number, split in enumerate(SPLITS)}
 BALANCED = ("validation", "test.i")
 # The source of rows that name none. It may be any newspaper, so the rule never holds it out.
 NO_SOURCE = "unknown"

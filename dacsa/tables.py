@@ -65,9 +65,10 @@ def _split_named(name: str) -> str | None:
     return _SPLIT_NAMES.get(re.sub(r"[\s._-]", "", name.lower()))
 
 
-def _newspaper_named(path: Path) -> str:
-    name = _NUMBERING.sub("", _text(table_stem(path)) or "")
-    return NO_SOURCE if _NO_NAME.fullmatch(name) else name
+def newspaper_named(name: str) -> str:
+    """The source that a file's or folder's name stands for, where its rows give none."""
+    name = _NUMBERING.sub("", _text(name) or "")
+    return NO_SOURCE if _NO_NAME.fullmatch(name) or _split_named(name) else name
 
 
 def read_pairs(path: Path, columns: Columns, split: str | None = None) -> Iterator[pa.Table]:
@@ -76,7 +77,7 @@ def read_pairs(path: Path, columns: Columns, split: str | None = None) -> Iterat
         rows = (row for row in _rows(path, columns) if isinstance(row, Row))
         return is_day_first(_text(row.cells["date"]) or "" for row in rows)
 
-    name = NO_SOURCE if split else _newspaper_named(path)
+    name = NO_SOURCE if split else newspaper_named(table_stem(path))
     pairs = (
         _pair(row, name, split, day_first) | {"place": place_of(path, row)}
         for row in _rows(path, columns)

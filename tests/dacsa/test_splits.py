@@ -10,6 +10,7 @@ import dacsa
 from dacsa import output
 from dacsa.trial import note_limit
 from pipelines.errors import NewssumError
+from pipelines.release.dataset import write_release
 from pipelines.samples import page_html
 from tests.commands import assert_balanced, dropped, error_of, newssum, write_lines
 from tests.invented import prose
@@ -166,6 +167,27 @@ def test_numbered_files_are_not_different_newspapers():
     files = [write_lines(f"{name}.jsonl", [pair(f"{name}{n}") for n in range(3)]) for name in names]
     sources = Counter(row["source"] for row in dacsa.build("out", files, jobs=1).rows())
     assert sources == {"unknown": 9, "diari": 6, "tv3": 3, "dev_news": 3}
+
+
+def test_folders_of_pages_named_after_splits_or_years_are_not_newspapers():
+    for n, folder in enumerate(["test", "2019", "diari"]):
+        row = pair(n)
+        page = {"title": "Obras", "standfirst": row["summary"], "text": row["article"]}
+        Path("in", folder).mkdir(parents=True)
+        Path("in", folder, "a.html").write_text(page_html(page | {"date": "2020-03-05"}), "utf-8")
+    sources = Counter(row["source"] for row in dacsa.build("out", "in", jobs=1).rows())
+    assert sources == {"unknown": 2, "diari": 1}
+
+
+def test_a_release_without_text_passes_its_splits_on():
+    rows = corpus(a=30, b=30, c=10)
+    gone = pair("gone", "c")
+    first = rows_of(build([*rows, gone]))
+    write_release(build(rows), Path("release"), False, None)
+    moved = [copy_of(gone, "z"), *(copy_of(row, "z", byline="") for row in rows[::2])]
+    second = build(rows[1::2] + moved + corpus(a=90, b=90)[30:90], "v2", keep_splits="release")
+    assert dropped(second)["copy_of_earlier_row"] == len(moved)
+    assert_no_leak(first + rows_of(second))
 
 
 def test_a_split_column_is_kept_less_its_leaks():
