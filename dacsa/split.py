@@ -121,14 +121,16 @@ def _place(frame: pd.DataFrame, held: set[str], quota: Quota, choices: Choices) 
 
     # Known rows cannot move, so the number grows only as far as every source can follow.
     had = had.loc[counts.index]
-    reachable = int(((counts["new"] + had.sum(axis=1)) // 2).min())
-    number = max(min(quota.each, reachable), int(had.to_numpy().max()))
+    able = (counts["new"] + had.sum(axis=1)) // 2
+    number = max(min(quota.each, int(able.min())), int(had.to_numpy().max()))
     if choices.strict and not choices.allow_uneven:
-        # A source has lost test rows and has no new ones: the others give up as many.
-        while had.rsub(number).clip(lower=0).sum(axis=1).gt(counts["new"]).any():
-            number -= 1
+        # A source may have lost test rows, and have no new ones. Then the others give up as many,
+        # or it leaves the test sets, whichever keeps more rows.
+        most = np.minimum(able, had.min(axis=1) + counts["new"]).clip(upper=number)
+        number = max(sorted(set(most)), key=lambda each: each * (most >= each).sum())
+        had = had[most >= number]
         surplus = tested.groupby(["source", "known"]).cumcount() >= number
-        splits.loc[tested.index[surplus]] = _SURPLUS
+        splits.loc[tested.index[surplus | ~tested["source"].isin(had.index)]] = _SURPLUS
     lacking = had.rsub(number).clip(lower=0).cumsum(axis=1)
     turn = pages.groupby("source").cumcount()
     for split in reversed(BALANCED):

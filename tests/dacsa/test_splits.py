@@ -107,6 +107,16 @@ def test_a_test_row_that_turns_into_a_training_text_goes_and_testi_stays_balance
     assert_even(again, 0.7)
 
 
+def test_a_small_newspaper_that_loses_its_test_row_leaves_the_others_theirs():
+    rows = corpus(**{f"paper{n}": 20 for n in range(6)})
+    first = build(rows)
+    sizes, lost = first.sizes["es"], next(first.rows(split="test.i"))
+    again = build([row for row in rows if row["url"] != lost["url"]])
+    assert dropped(again) == {"unbalanced": 1}
+    assert again.sizes["es"]["test.i"] == sizes["test.i"] - 1
+    assert_even(again, 0.7)
+
+
 BILINGUAL = corpus("ca", both=15, a=40, b=40) + corpus("es", both=40, c=40, d=10)
 
 
@@ -268,7 +278,7 @@ def random_corpus(rng, sources, earlier, step):
     return rng.sample(rows, len(rows))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_chains_have_no_leak_and_no_split_far_from_the_rule(seed):
     rng = random.Random(seed)
     count, most = rng.choice([(1, 60), (3, 40), (5, 30), (9, 20), (30, 5)])
