@@ -73,7 +73,7 @@ def _name_archives(journal: Journal, folder: Path) -> None:
             misses.add(key)
     for name, archive in archives.items():
         for *_, note in warc.scan(folder / name, 0) if misses else ():
-            key, value = json.loads(note) if note else ("", {})
+            key, value = json.loads(note or "[null, null]")
             if key in misses and value["status"] == "gone":
                 journal.put(key, value | {"archive": archive})
                 misses.remove(key)
