@@ -37,6 +37,8 @@ def _address(url: str, is_capture: bool = False) -> str:
         return url
     url = without_secrets(url)
     capture = parse_playback(url)
-    if is_capture or not capture or _PUBLIC_ARCHIVE.match(capture.archive):
+    if not capture or _PUBLIC_ARCHIVE.match(capture.archive):
         return url
-    return original_address(url)
+    # The time and the page are all that a rebuild takes from a capture's address.
+    page = original_address(url)
+    return f"/web/{capture.timestamp}/{page}" if is_capture and capture.timestamp else page

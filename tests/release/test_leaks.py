@@ -275,7 +275,8 @@ def test_a_rebuild_needs_neither_the_secrets_nor_the_private_archive(web):
     for with_text in (True, False):
         publish("out", save="release", with_text=with_text)
         shown = everything_in("release")
-        assert "HIDDEN" not in shown and f"{web.archive.url}/cdx" not in shown
+        assert "HIDDEN" not in shown and web.archive.url.removeprefix("http://") not in shown
+        assert f"'/web/20090313080000/{cited[1]}'" in shown
     rebuilt = rebuild("release", "again", network=web.network, work="empty", jobs=1)
     assert rebuilt.ledger["rebuild"] == {"identical": 2, "changed": 0, "gone": 0}
     assert rebuilt.known_splits() == dataset.known_splits()

@@ -28,6 +28,11 @@ def again(web, **options):
     return rebuild("release", "again", **{"network": web.network, "work": "empty"} | options)
 
 
+def as_released(rows, web):
+    """A release does not name the stand-in archive, which is a private one."""
+    return json.loads(json.dumps(rows).replace(f"{web.archive.url}/web/", "/web/"))
+
+
 def wikinews(web, count=10):
     """Even stories cite a live page, and odd ones a capture."""
     for n in range(count):
@@ -116,7 +121,7 @@ def test_rebuild_in_an_empty_work_folder_gives_identical_rows(web, build):
         "complete": True,
     }
     (language,) = dataset.sizes
-    assert load("again", language) == load("out", language)
+    assert load("again", language) == as_released(load("out", language), web)
     assert_balanced("again")
 
 
@@ -170,7 +175,7 @@ def test_temporary_failure_leaves_the_rebuild_incomplete_until_a_rerun(web):
     assert not again(web).complete
     web.site.add("/0", source_page(0))
     rebuilt = again(web)
-    assert (rebuilt.complete, list(rebuilt.rows())) == (True, list(dataset.rows()))
+    assert rebuilt.complete and list(rebuilt.rows()) == as_released(list(dataset.rows()), web)
 
 
 def test_rebuild_that_finds_no_page_fails_with_the_remedy(web):
@@ -218,7 +223,8 @@ def test_other_extractor_is_named_and_a_damaged_release_refused(web):
 def test_release_with_text_is_checked_without_a_request(web):
     dataset = wikinews(web, 2)
     release(dataset, with_text=True)
-    assert list(rebuild("release", "again", work="empty").rows()) == list(dataset.rows())
+    rebuilt = rebuild("release", "again", work="empty")
+    assert list(rebuilt.rows()) == as_released(list(dataset.rows()), web)
 
 
 def test_rerun_keeps_verified_text_and_a_saved_release_gains_none(web):
@@ -226,6 +232,6 @@ def test_rerun_keeps_verified_text_and_a_saved_release_gains_none(web):
     publish("out", "me/news", save="release")
     again(web)
     rerun = again(web, work="another", network=replace(web.network, offline=True))
-    assert (rerun.complete, list(rerun.rows())) == (True, list(dataset.rows()))
+    assert rerun.complete and list(rerun.rows()) == as_released(list(dataset.rows()), web)
     with pytest.raises(NewssumError, match="must not gain text"):
         rebuild("release", "release")
