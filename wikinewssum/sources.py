@@ -87,8 +87,7 @@ def _candidates(
     cited = ((s, citation) for s in rows_of(stories, columns) for citation in s["citations"])
     for number, (story, citation) in enumerate(cited):
         if outcome := fresh.get(number):
-            page = _source(citation, outcome, pages) | {"final_url": outcome.final_url}
-            yield candidate(number, story, citation, page)
+            yield candidate(number, story, citation, _source(citation, outcome, pages))
 
 
 def _source(citation: Row, outcome: Outcome, pages: Pages) -> Row:
@@ -104,6 +103,7 @@ def _source(citation: Row, outcome: Outcome, pages: Pages) -> Row:
         "captured_at": outcome.captured_at,
         "sha256": text_digest(text),
         "changed": False,
+        "final_url": outcome.final_url,
     }
 
 

@@ -13,6 +13,7 @@ from dacsa.crawling.extraction import extract_crawled
 from dacsa.crawling.record import CrawlRecord, open_record, standing
 from dacsa.crawling.stored import known_outlets, plan_outlet
 from dacsa.outlets import Outlet, choose
+from dacsa.trial import note_limit
 from pipelines.console import log
 from pipelines.corpus.shards import rows_of
 from pipelines.corpus.stages import Runner, open_runner
@@ -87,6 +88,7 @@ def crawl(
             name = search.outlet.name
             known[name] = known.get(name, search.outlet).joined(search.outlet)
             record.put_outlet(known[name])
+            note_limit(runner.work, name, limit, is_new=not any(record.addresses(name)))
             if limit:
                 taken = sum(period.admits(a.url, a.date) for a in record.addresses(name))
                 search.room = limit - taken

@@ -67,7 +67,7 @@ class Dataset:
     ) -> Iterator[pa.RecordBatch]:
         for file in self.ledger["files"]:
             if language in (None, file["language"]) and split in (None, file["split"]):
-                with pq.ParquetFile(self.folder / file["path"]) as parquet:
+                with pq.ParquetFile(self.folder / file["path"], pre_buffer=False) as parquet:
                     yield from parquet.iter_batches(1000, columns=columns)
 
     def rows(self, language: str | None = None, split: str | None = None) -> Iterator[Row]:

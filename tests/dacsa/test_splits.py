@@ -8,7 +8,6 @@ import pytest
 
 import dacsa
 from dacsa import output
-from dacsa.trial import note_limit
 from pipelines.errors import NewssumError
 from pipelines.release.dataset import write_release
 from pipelines.samples import page_html
@@ -230,8 +229,7 @@ def test_kept_splits_that_are_far_from_the_rule_stop_the_build():
 
 def test_a_limited_crawl_binds_no_split():
     def crawl_and_build(site, limit, seed):
-        (report,) = dacsa.crawl(site.url("/feed.xml"), limit=limit, network=QUICK, jobs=1)
-        note_limit(Path("newssum-work"), report.outlet, limit, report.new == report.addresses)
+        dacsa.crawl(site.url("/feed.xml"), limit=limit, network=QUICK, jobs=1)
         return dacsa.build("out", seed=seed, jobs=1)
 
     with Site() as site:
