@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from dacsa.measures import EARLIER, KEYS
 from dacsa.schema import SPLITS
-from pipelines.corpus.duplicates import Signatures, signature_matrix
-from pipelines.corpus.shards import Shard
 from pipelines.errors import NewssumError
+from pipelines.stages.shards import Shard
+from pipelines.text.duplicates import Signatures, signature_matrix
 
 _SKETCHES = ("signature", "opening")
 

@@ -7,9 +7,9 @@ from rapidfuzz.distance import Levenshtein
 from xxhash import xxh3_64_intdigest
 
 from dacsa.schema import NO_SOURCE
-from pipelines.corpus.duplicates import OPENING, SIGNATURE, signature_and_opening
-from pipelines.corpus.shards import Row
 from pipelines.files import text_digest
+from pipelines.stages.shards import Row
+from pipelines.text.duplicates import OPENING, SIGNATURE, signature_and_opening
 from pipelines.text.language import detect_language, same_language
 from pipelines.text.words import words
 from pipelines.web.urls import is_home_page, page_key, site_of

@@ -11,11 +11,11 @@ from dacsa.tables import place_of
 from pipelines.console import log
 from pipelines.corpus.folder import LEDGER, open_dataset
 from pipelines.corpus.hub import download_dataset, is_hub_name
-from pipelines.corpus.shards import Shard, tables_of
-from pipelines.corpus.stages import Runner
 from pipelines.errors import NewssumError
+from pipelines.stages.runner import Runner
+from pipelines.stages.shards import Shard, tables_of
 from pipelines.tables import BadRow, Column, Row, is_table, read_table
-from pipelines.tables.languages import language_code
+from pipelines.tables.columns import language_code
 
 _SPLIT = re.compile(
     r"(?<![a-z])(?:(train)|(val(?:id(?:ation)?)?|dev)|test[._-]?(?:(i)|(ni)))(?![a-z])"

@@ -13,9 +13,9 @@ from xxhash import xxh3_64_intdigest
 
 from dacsa.keys import Pairs
 from dacsa.schema import PAIRS_PER_SHARD, ROW, SPLITS
-from pipelines.corpus.shards import Shard
 from pipelines.corpus.writer import Corpus, DatasetWriter
 from pipelines.files import text_digest
+from pipelines.stages.shards import Shard
 
 # Rows that are sorted in memory at once.
 _RUN = 10_000

@@ -4,29 +4,26 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
-from dacsa.columns import Columns
+from dacsa.crawling.pairs import known_outlets
 from dacsa.crawling.record import FILE as CRAWL
-from dacsa.crawling.stored import known_outlets
-from dacsa.duplicates import drop_duplicates, recognise_articles
-from dacsa.earlier import EarlierRows
+from dacsa.crawling.record import LIMITS
+from dacsa.duplicates import EarlierRows, drop_duplicates, recognise_articles
 from dacsa.filters import Filters, apply_filters
 from dacsa.inputs import read_inputs
 from dacsa.keys import load_keys, make_ids_unique
 from dacsa.measures import measure_pairs
 from dacsa.output import DACSA, write_pairs
-from dacsa.sources import unify_sources
+from dacsa.sources import settle_languages, unify_sources
 from dacsa.split import Choices, assign_splits
-from dacsa.strays import settle_languages
-from dacsa.trial import FILE as LIMITS
-from pipelines.config import PRESETS, as_names, check_choice
+from dacsa.tables import Columns
+from pipelines.config import PRESETS, WORK, as_names, check_choice
 from pipelines.corpus.folder import Dataset, open_dataset
 from pipelines.corpus.receipt import PAGES, receipt_for
-from pipelines.corpus.stages import runner_in
-from pipelines.corpus.work import open_work
 from pipelines.corpus.writer import write_dataset
-from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, as_paths
+from pipelines.stages.runner import runner_in
+from pipelines.stages.work import open_work
 
 _ASSUMED = [
     "The length and prefix rules are recalled from the DACSA paper, not checked against its text.",

@@ -1,23 +1,162 @@
-"""Pairs from the user's own tables."""
+"""Pairs from the user's own tables: their columns, their dates and their rows."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from functools import cache, lru_cache
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import pyarrow as pa
 
-from dacsa.columns import Columns, guess_columns, is_url, wanted
-from dacsa.dates import is_day_first, iso_day
 from dacsa.schema import NO_SOURCE, PAIR, PAIRS_PER_SHARD
-from pipelines.corpus.shards import Shard, tables_of
-from pipelines.corpus.stages import Runner
-from pipelines.tables import BadRow, Row, read_table, table_stem
-from pipelines.tables.languages import language_code
+from pipelines.stages.runner import Runner
+from pipelines.stages.shards import Shard, tables_of
+from pipelines.tables import BadRow, Column, Row, read_table, table_stem
+from pipelines.tables.columns import language_code
+from pipelines.web.extract.dates import parse_day
 from pipelines.web.urls import host_of, site_of
+
+_ARTICLE = (
+    "article articulo body cuerpo cos text texto content contenido contingut maintext fulltext "
+    "article_text article_body article_content body_text texto_completo text_complet document "
+    "cuerpo_noticia texto_noticia cos_noticia text_noticia cuerpo_de_la_noticia cos_de_la_noticia",
+    "noticia story news",
+)
+_SUMMARY = (
+    "summary resumen resum",
+    "abstract highlights standfirst lead lede entradilla entradeta bajada copete sumario sumari",
+    "subtitle subtitulo subtitol subheadline",
+    "description descripcion descripcio meta_description",
+)
+_SOURCE = (
+    "source fuente font",
+    "newspaper outlet periodico periodic diario diari medio mitja source_name",
+    "source_domain domain dominio domini site sitio",
+)
+_URL = (
+    "url",
+    "link enlace enllac article_url source_url permalink",
+)
+_TITLE = ("title titulo titol", "headline titular")
+_DATE = (
+    "date_published date_publish published published_at published_date publish_date pub_date "
+    "publication_date fecha_publicacion fecha_de_publicacion data_publicacio data_de_publicacio",
+    "date fecha",
+    "data",
+)
+_LANGUAGE = ("language lang idioma lengua llengua",)
+# Median lengths in words.
+_LEAST_BODY, _LONGEST_HEADLINE, _LEAST_PROSE = 80, 25, 4
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The user's choice of columns, each a name or a 1-based position."""
+
+    article: str | None = None
+    summary: str | None = None
+    source: str | None = None
+    url: str | None = None
+
+
+def wanted(columns: Columns) -> list[Column]:
+    return [
+        Column("article", _ARTICLE, True, columns.article, "--article-column"),
+        Column("summary", _SUMMARY, True, columns.summary, "--summary-column"),
+        Column("source", _SOURCE, False, columns.source, "--source-column"),
+        Column("url", _URL, False, columns.url, "--url-column"),
+        Column("title", _TITLE),
+        Column("date", _DATE),
+        Column("language", _LANGUAGE),
+        Column("split", ("split",)),
+    ]
+
+
+def guess_columns(rows: Sequence[Sequence[Any]]) -> dict[str, int]:
+    """The columns of a table with no header, as far as their content leaves no doubt."""
+    columns = [[str(c) for c in column if c] for column in zip(*rows, strict=False)]
+    places = {}
+    for key, test in (("url", is_url), ("date", is_date)):
+        fit = [p for p, cells in enumerate(columns) if sum(map(test, cells)) > 0.9 * len(cells)]
+        if len(fit) == 1:
+            places[key] = fit[0]
+    words = {p: median(len(c.split()) for c in cells) for p, cells in enumerate(columns) if cells}
+    prose = [p for p in words if words[p] >= _LEAST_PROSE and p not in places.values()]
+    prose.sort(key=words.__getitem__, reverse=True)
+    body, second, third, *_ = [words[place] for place in prose] + [0, 0, 0]
+    if len(rows) >= 3 and body >= max(_LEAST_BODY, 3 * second):
+        places["article"] = prose[0]
+        if second > _LONGEST_HEADLINE >= third and second >= 2 * third:
+            places["summary"] = prose[1]
+            if len(prose) == 3:
+                places["title"] = prose[2]
+    return places
+
+
+def is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://", "www."))
+
+
+_NUMERIC = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?![\d/])")
+_EPOCH = re.compile(r"(\d{9,10})(?:\d{3})?(?:\.\d+)?")
+_SERIAL = re.compile(r"([34]\d{4})(?:[.,]\d+)?")
+_GLUED = re.compile(r"(?<=\d)(?=[^\W\d]{3})|(?<=[^\W\d]{3})(?=\d)")
+_SHORT_YEAR = re.compile(r"^(\d\d?-[^\W\d]{3,}\.?-)(\d\d)$")
+
+
+def iso_day(text: str, day_first: Callable[[], bool | None]) -> str | None:
+    """`day_first` is asked only about a date that reads both ways."""
+    by_day, by_month = _readings(text)
+    if by_day and by_month and by_day != by_month:
+        return {True: by_day, False: by_month, None: None}[day_first()]
+    return by_day or by_month
+
+
+def is_date(text: str) -> bool:
+    return len(text) < 50 and not text.isdecimal() and any(_readings(text))
+
+
+def is_day_first(texts: Iterable[str]) -> bool | None:
+    """None if the dates show neither order, or both."""
+    orders = {bool(day) for day, month in map(_readings, texts) if bool(day) != bool(month)}
+    return orders.pop() if len(orders) == 1 else None
+
+
+@lru_cache(maxsize=16384)
+def _readings(text: str) -> tuple[str | None, str | None]:
+    """The date if days come first, and if months do."""
+    if found := _NUMERIC.search(text):
+        first, second = int(found[1]), int(found[3])
+        year = _full_year(found[4])
+        return _valid(year, second, first), _valid(year, first, second)
+    if found := _EPOCH.fullmatch(text):
+        day: str | None = datetime.fromtimestamp(int(found[1]), UTC).date().isoformat()
+        # Ten digits from 19 or 20 on may as well be a year, month, day and hour.
+        day = day if int(found[1]) < 1_900_000_000 else None
+    elif found := _SERIAL.fullmatch(text):
+        day = (date(1899, 12, 30) + timedelta(int(found[1]))).isoformat()
+    else:
+        text = _SHORT_YEAR.sub(lambda m: f"{m[1]}{_full_year(m[2])}", _GLUED.sub(" ", text))
+        day = parse_day(text, "es") or parse_day(text, "ca")
+    return day, day
+
+
+def _full_year(digits: str) -> int:
+    year = int(digits)
+    return year if len(digits) == 4 else year + (2000 if year < 69 else 1900)
+
+
+def _valid(year: int, month: int, day: int) -> str | None:
+    with suppress(ValueError):
+        return date(year, month, day).isoformat() if 1900 < year < 2100 else None
+    return None
+
 
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),

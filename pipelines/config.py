@@ -1,4 +1,4 @@
-"""TOML settings: read, checked against a dataclass, and laid over its defaults."""
+"""Settings: shared defaults, and TOML files that are checked against a dataclass."""
 
 import dataclasses
 import tomllib
@@ -50,3 +50,6 @@ def as_names(value: Names) -> list[str]:
 def _same_kind(value: object, default: object) -> bool:
     kinds: dict[type, tuple[type, ...]] = {float: (int, float), tuple: (list, tuple)}
     return default is None or type(value) in kinds.get(type(default), (type(default),))
+
+
+WORK = Path("newssum-work")

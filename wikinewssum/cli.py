@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 import wikinewssum
 from pipelines.cli import options
 from pipelines.cli.show import counts_line, show_dataset, show_lines
-from pipelines.defaults import WORK
+from pipelines.config import WORK
 
 if TYPE_CHECKING:
     from pipelines.corpus.folder import Dataset

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from pipelines.corpus.shards import Row
+from pipelines.stages.shards import Row
 from pipelines.text.language import same_language
 from wikinewssum.schema import STORY
 

@@ -10,17 +10,17 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
-from pipelines.corpus.duplicates import (
+from pipelines.corpus.folder import Dataset
+from pipelines.corpus.writer import DatasetWriter
+from pipelines.stages.runner import Runner
+from pipelines.stages.shards import Row, Shard, rows_of
+from pipelines.text.duplicates import (
     SIGNATURE,
     connected_groups,
     near_copies,
     signature,
     signature_matrix,
 )
-from pipelines.corpus.folder import Dataset
-from pipelines.corpus.shards import Row, Shard, rows_of
-from pipelines.corpus.stages import Runner
-from pipelines.corpus.writer import DatasetWriter
 from pipelines.text.words import words
 from pipelines.web.urls import page_key
 from wikinewssum.schema import MOST_CITERS, SPLITS, STORY

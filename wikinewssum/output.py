@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import pyarrow.compute as pc
 
-from pipelines.corpus.shards import Shard
 from pipelines.corpus.writer import Corpus, DatasetWriter
+from pipelines.stages.shards import Shard
 from wikinewssum.schema import ROW, SPLITS
 
 _TEXTS = {

@@ -1,16 +1,58 @@
-"""Read dumps, of one edition or several, on every core."""
+"""From dump files to stories: spool their pages, then read the wikitext on every core."""
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
-from pipelines.corpus.mediawiki import read_header
-from pipelines.corpus.shards import Row, Shard, rows_of
-from pipelines.corpus.stages import Runner, open_runner
+import pyarrow as pa
+
 from pipelines.files import PathLike, as_paths
-from wikinewssum.dump_stages import TEMPLATE, read_articles, spool_pages
+from pipelines.stages.runner import Runner, open_runner
+from pipelines.stages.shards import Row, Shard, rows_of, tables_of
+from pipelines.text.duplicates import signature
+from pipelines.text.mediawiki import Page, read_header, read_pages
+from pipelines.text.words import words
 from wikinewssum.editions import load_edition
-from wikinewssum.records import Site
+from wikinewssum.schema import STORY, Site, story_id
+from wikinewssum.wikitext import ArticleReader
+
+MAIN, TEMPLATE = 0, 10
+_PAGES_PER_SHARD = 1000
+_PAGE = pa.schema(
+    [
+        ("id", pa.int64()),
+        ("namespace", pa.int64()),
+        *[(name, pa.string()) for name in ("title", "redirect", "timestamp", "text")],
+    ]
+)
+
+
+def spool_pages(dump: Path) -> Iterator[pa.Table]:
+    """Articles and template aliases. An alias may follow its uses, so reading comes after."""
+    wanted = (
+        vars(page)
+        for page in read_pages(dump)
+        if page.namespace == MAIN or (page.namespace == TEMPLATE and page.redirect)
+    )
+    return tables_of(wanted, _PAGE, _PAGES_PER_SHARD)
+
+
+def read_articles(pages: pa.Table, site: Site) -> pa.Table:
+    reader = ArticleReader(site)
+    rows = []
+    for page in pages.to_pylist():
+        if page["namespace"] == MAIN:
+            article = reader.read(Page(**page))
+            own = {
+                "id": story_id(article.language, article.title),
+                "citations": [asdict(citation) for citation in article.citations],
+                "signature": None if article.skipped else signature(words(article.news)),
+                "redirect": page["redirect"],
+            }
+            rows.append(vars(article) | own)
+    return pa.Table.from_pylist(rows, STORY)
+
 
 _SHOWN = ("title", "language", "date", "news", "categories")
 

@@ -4,15 +4,14 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import chain
 
-from pipelines.config import PRESETS, as_names, check_choice
+from pipelines.config import PRESETS, WORK, as_names, check_choice
 from pipelines.corpus.folder import Dataset, open_dataset
 from pipelines.corpus.receipt import PAGES, receipt_for
-from pipelines.corpus.stages import runner_in
-from pipelines.corpus.work import open_work
 from pipelines.corpus.writer import write_dataset
-from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, as_paths, describe_input
+from pipelines.stages.runner import runner_in
+from pipelines.stages.work import open_work
 from pipelines.web.pages import extractor_versions
 from pipelines.web.rounds import PREFERENCES
 from pipelines.web.settings import Network

@@ -10,11 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from pipelines.capped import open_unpacked
-from pipelines.corpus.duplicates import signature
-from pipelines.corpus.shards import Row, tables_of
 from pipelines.errors import NewssumError
 from pipelines.files import text_digest
+from pipelines.stages.shards import Row, tables_of
 from pipelines.tables.json_rows import BadJson, json_rows
+from pipelines.text.duplicates import signature
 from pipelines.text.language import detect_language
 from pipelines.text.words import words
 from pipelines.web.wayback import parse_playback

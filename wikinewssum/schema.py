@@ -1,11 +1,12 @@
-"""The columns of a story, from the dump to the dataset."""
+"""A story's records and columns, from the dump to the dataset."""
 
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 import pyarrow as pa
 
-from pipelines.corpus.duplicates import SIGNATURE
 from pipelines.files import text_digest
+from pipelines.text.duplicates import SIGNATURE
 
 
 def _strings(*names: str) -> list[pa.Field]:
@@ -58,3 +59,43 @@ def story_url(language: str, title: str) -> str:
     """Escaped as MediaWiki does in its own links."""
     path = quote(title.replace(" ", "_"), safe=";@$!*(),/~:")
     return f"https://{language}.wikinews.org/wiki/{path}"
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a dump says about its own wiki."""
+
+    language: str
+    # Local names by namespace number, from the dump's siteinfo.
+    namespaces: dict[int, str] = field(default_factory=dict)
+    # Redirect title -> target title, both without the namespace prefix. Chains are possible.
+    template_aliases: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Citation:
+    """A page that an article cites as a source."""
+
+    url: str
+    title: str = ""
+    date: str | None = None  # An ISO day.
+    archive_url: str | None = None  # An archive copy that the article itself names.
+
+
+@dataclass(frozen=True)
+class Article:
+    """A main-namespace page as a reader sees it, or the reason why it is not a news story."""
+
+    title: str
+    language: str
+    url: str = ""
+    date: str | None = None  # The ISO day of publication, never the revision's timestamp.
+    license: str = ""  # A Hub licence id such as cc-by-2.5, or public-domain.
+    news: str = ""  # Paragraphs joined by blank lines.
+    categories: list[str] = field(default_factory=list)
+    citations: list[Citation] = field(default_factory=list)
+    translations: list[str] = field(default_factory=list)  # Each is "lang:Title".
+    unknown_templates: list[str] = field(default_factory=list)
+    skipped: str | None = None
+    # The unknown templates that stood inside a sentence, so that their words had to be guessed.
+    guessed_templates: list[str] = field(default_factory=list)

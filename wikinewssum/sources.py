@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from pipelines.corpus.fingerprint import code_fingerprint
-from pipelines.corpus.shards import Row, Shard, rows_of
-from pipelines.corpus.stages import Runner
 from pipelines.files import text_digest
+from pipelines.stages.fingerprint import code_fingerprint
+from pipelines.stages.runner import Runner
+from pipelines.stages.shards import Row, Shard, rows_of
 from pipelines.web.fetcher import Fetcher
 from pipelines.web.pages import Pages, full_text
 from pipelines.web.records import Outcome

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pipelines.corpus.shards import Row, Shard, rows_of
 from pipelines.corpus.writer import DatasetWriter
 from pipelines.files import text_digest
+from pipelines.stages.shards import Row, Shard, rows_of
 from wikinewssum.leaks import address_key
 from wikinewssum.schema import SPLITS, story_id
 

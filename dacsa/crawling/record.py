@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from dacsa.outlets import Outlet, outlet_from
 from pipelines.errors import NewssumError
-from pipelines.files import check_format
+from pipelines.files import check_format, read_json, write_json
 from pipelines.web.records import CLOSES_ARCHIVE, Outcome, Request
 from pipelines.web.store import PageStore
 from pipelines.web.urls import page_key
@@ -114,3 +114,23 @@ def open_record(work: Path) -> Iterator[CrawlRecord]:
         raise NewssumError(
             f"{path} is damaged ({error}): delete it and crawl again. Fetched pages are kept."
         ) from None
+
+
+LIMITS = "limits.json"
+
+
+def note_limit(work: Path, outlet: str, limit: int | None, is_new: bool) -> None:
+    """An outlet is on trial from a first crawl with a limit until a crawl without one."""
+    limited = _limited(work)
+    on_trial = bool(limit) and limited.get(outlet, is_new)
+    if on_trial != limited.get(outlet, False):
+        write_json(work / LIMITS, limited | {outlet: on_trial})
+
+
+def is_trial(work: Path, outlets: Iterable[str]) -> bool:
+    limited, names = _limited(work), list(outlets)
+    return bool(names) and all(limited.get(name) for name in names)
+
+
+def _limited(work: Path) -> dict[str, bool]:
+    return read_json(work / LIMITS) if (work / LIMITS).exists() else {}

@@ -9,17 +9,15 @@ from itertools import islice
 
 from dacsa.crawling.addresses import period_of
 from dacsa.crawling.discovery import Discovery, Search
-from dacsa.crawling.extraction import extract_crawled
-from dacsa.crawling.record import CrawlRecord, open_record, standing
-from dacsa.crawling.stored import known_outlets, plan_outlet
+from dacsa.crawling.pairs import extract_crawled, known_outlets, plan_outlet
+from dacsa.crawling.record import CrawlRecord, note_limit, open_record, standing
 from dacsa.outlets import Outlet, choose
-from dacsa.trial import note_limit
+from pipelines.config import WORK
 from pipelines.console import log
-from pipelines.corpus.shards import rows_of
-from pipelines.corpus.stages import Runner, open_runner
-from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
+from pipelines.stages.runner import Runner, open_runner
+from pipelines.stages.shards import rows_of
 from pipelines.web.fetcher import Fetcher
 from pipelines.web.records import BANNED, PRIVATE, Request
 from pipelines.web.settings import PAGE_REASONS, Network

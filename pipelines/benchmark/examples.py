@@ -1,21 +1,66 @@
-"""Which examples a benchmark tests and learns from."""
+"""The examples that a benchmark tests and learns from, and the budget that they imply."""
 
 import heapq
 import json
+import marshal
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from operator import attrgetter
 from pathlib import Path
+from statistics import fmean
+from tempfile import SpooledTemporaryFile
+from typing import IO, overload
 
-from pipelines.benchmark.stored import StoredExamples, stored
 from pipelines.config import Names, as_names, check_choice
 from pipelines.console import log, progress
-from pipelines.corpus.example import Example, is_multi_document
-from pipelines.corpus.sampling import lot
 from pipelines.corpus.view import View, open_view, read_training
 from pipelines.errors import NewssumError
+from pipelines.example import Example, is_multi_document, lot
 from pipelines.files import PathLike, replacing
+from pipelines.models.system import Budget
+from pipelines.text.sentences import sentences as split_sentences
+
+_BYTES_IN_MEMORY = 32 << 20
+_values = attrgetter(*(field.name for field in fields(Example)))
+
+
+@dataclass(frozen=True)
+class StoredExamples(Sequence[Example]):
+    """Each example is read when it is asked for. A slice reads nothing."""
+
+    file: IO[bytes]
+    starts: Sequence[int]
+    sizes: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @overload
+    def __getitem__(self, index: int) -> Example: ...
+    @overload
+    def __getitem__(self, index: slice) -> "StoredExamples": ...
+    def __getitem__(self, index: int | slice) -> "Example | StoredExamples":
+        if isinstance(index, slice):
+            return self.only(range(len(self))[index])
+        self.file.seek(self.starts[index])
+        return Example(*marshal.loads(self.file.read(self.sizes[index])))
+
+    def only(self, numbers: Sequence[int]) -> "StoredExamples":
+        starts, sizes = ([column[n] for n in numbers] for column in (self.starts, self.sizes))
+        return StoredExamples(self.file, starts, sizes)
+
+
+@contextmanager
+def stored(examples: Iterable[Example]) -> Iterator[StoredExamples]:
+    starts, sizes = array("q"), array("q")
+    with SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
+        for example in examples:
+            starts.append(file.tell())
+            sizes.append(file.write(marshal.dumps(_values(example))))
+        yield StoredExamples(file, starts, sizes)
 
 
 @dataclass(frozen=True)
@@ -118,3 +163,22 @@ def training_examples(
 def holds_stories(tested: Tested) -> bool:
     # Also from rows that are not tested, so that --limit and --lang do not change a prediction.
     return any(is_multi_document(tested.view.as_declared(split)) for split in tested.splits)
+
+
+# Of Calizzano et al., for stories with several sources.
+PAPER_BUDGET = Budget(11)
+
+
+def given_budget(sentences: int | None, tokens: int | None, tokenizer: str | None) -> Budget | None:
+    """What the options of these names ask for, if anything."""
+    if (tokens is None) != (tokenizer is None) or None not in (sentences, tokens):
+        raise NewssumError("Give either --sentences, or --tokens together with --tokenizer.")
+    size = sentences if tokens is None else tokens
+    if size is not None and size < 1:
+        raise NewssumError(f"The budget must be 1 or more, not {size}.")
+    return None if size is None else Budget(size, tokenizer)
+
+
+def mean_budget(examples: Iterable[Example]) -> Budget:
+    lengths = (len(split_sentences(example.summary, example.language)) for example in examples)
+    return Budget(max(1, round(fmean(lengths))))

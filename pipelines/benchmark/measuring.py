@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipelines.benchmark.cache import Cache
-from pipelines.benchmark.metrics import Scores, Scoring, family_fingerprint, score_family
+from pipelines.benchmark.examples import StoredExamples
 from pipelines.benchmark.predictions import Run
-from pipelines.benchmark.stored import StoredExamples
 from pipelines.console import progress
-from pipelines.corpus.example import Example
-from pipelines.corpus.fingerprint import fingerprint
+from pipelines.example import Example
+from pipelines.metrics import Scores, Scoring, family_fingerprint, score_family
+from pipelines.stages.fingerprint import fingerprint
 from pipelines.text.sentences import sentences
 from pipelines.text.words import words
 

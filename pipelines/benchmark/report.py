@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pipelines.benchmark.metrics import Scores, copied_spans
 from pipelines.benchmark.predictions import Run
 from pipelines.benchmark.results import Results
 from pipelines.benchmark.tables import INDICATORS, LEGEND, result_tables, split_label, table_notes
-from pipelines.corpus.example import Example
-from pipelines.corpus.sampling import lot
+from pipelines.example import Example, lot
 from pipelines.files import write_text
-from pipelines.report.page import render
+from pipelines.metrics import Scores, copied_spans
+from pipelines.rendering import render
 
 _SAMPLES = 8
 

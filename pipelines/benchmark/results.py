@@ -18,9 +18,9 @@ from pipelines.benchmark.intervals import (
     paired_p,
     resampled_means,
 )
-from pipelines.benchmark.metrics import NAMES, Scores
 from pipelines.benchmark.predictions import Run
-from pipelines.corpus.example import Example
+from pipelines.example import Example
+from pipelines.metrics import NAMES, Scores
 
 Row = dict[str, Any]
 RESULTS, RESULTS_FORMAT = "results.json", 1

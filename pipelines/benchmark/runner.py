@@ -5,33 +5,37 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pipelines.benchmark.budget import PAPER_BUDGET, given_budget, mean_budget
 from pipelines.benchmark.cache import Cache, open_cache
 from pipelines.benchmark.examples import (
+    PAPER_BUDGET,
+    StoredExamples,
+    given_budget,
     holds_stories,
+    mean_budget,
     open_tested,
     training_examples,
 )
-from pipelines.benchmark.export import write_results
 from pipelines.benchmark.measuring import measure
-from pipelines.benchmark.metrics import FAMILIES, Scoring, signature
-from pipelines.benchmark.prediction_files import (
+from pipelines.benchmark.predictions import (
+    Run,
     files_to_write,
     named_files,
+    predict,
+    read_predictions,
     remove_stale,
     write_predictions,
 )
-from pipelines.benchmark.predictions import Run, predict, read_predictions
 from pipelines.benchmark.report import write_report
 from pipelines.benchmark.results import Results, summarise
-from pipelines.benchmark.stored import StoredExamples
+from pipelines.benchmark.tables import write_results
 from pipelines.config import Names, as_names, check_choice
-from pipelines.corpus.fingerprint import fingerprint
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
-from pipelines.models.loading import require_models
+from pipelines.metrics import FAMILIES, Scoring, signature
 from pipelines.models.registry import check_name, check_selector, generates, load_system
 from pipelines.models.system import Generation, Setup
+from pipelines.pretrained import require_models
+from pipelines.stages.fingerprint import fingerprint
 
 
 def run(

@@ -1,14 +1,18 @@
-"""`newssum benchmark` and `newssum export`."""
+"""The commands that run and score summarisers."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import typer
 from typer import Argument, Context, Option
 
 import pipelines.benchmark
 from pipelines.cli import options
-from pipelines.cli.show import show_json, show_table
-from pipelines.report.escaping import one_line
+from pipelines.cli.show import show_json, show_lines, show_table
+from pipelines.console import log
+from pipelines.errors import NewssumError
+from pipelines.models.training.launcher import is_main_process
+from pipelines.rendering import one_line
 
 if TYPE_CHECKING:
     from pipelines.benchmark.results import Results
@@ -104,8 +108,7 @@ def export(
 
 
 def show_results(results: "Results", as_json: bool = False) -> None:
-    from pipelines.benchmark.export import line_cells
-    from pipelines.benchmark.tables import LEGEND, result_tables, table_notes
+    from pipelines.benchmark.tables import LEGEND, line_cells, result_tables, table_notes
 
     if as_json:
         show_json(results.as_json())
@@ -119,3 +122,218 @@ def show_results(results: "Results", as_json: bool = False) -> None:
     )
     print(*map(one_line, table_notes(results)), sep="\n")
     print(f"Signature: {results.signature}\nReport: {results.folder / 'report.html'}")
+
+
+if TYPE_CHECKING:
+    from pipelines.benchmark.scoring import Estimate
+
+ColumnChoice = Annotated[str | None, Option(help="The column's name or position.")]
+
+
+def score(
+    context: typer.Context,
+    file: Annotated[
+        Path | None,
+        typer.Argument(help="A table of prediction, reference and maybe document and language."),
+    ] = None,
+    predictions: Annotated[
+        Path | None, Option(help="In place of a table: a text file, an example on each line.")
+    ] = None,
+    references: Annotated[
+        list[Path] | None, Option(help="Lines up with --predictions. Repeat it for several.")
+    ] = None,
+    documents: Annotated[
+        list[Path] | None, Option(help="Lines up with --predictions. Repeat it for several.")
+    ] = None,
+    metrics: Annotated[
+        list[str] | None,
+        Option(help="rouge,abstractivity,bertscore  [default: all but bertscore]"),
+    ] = None,
+    preset: options.Preset = "default",
+    stem: Annotated[bool, Option("--stem", help="Stem words for ROUGE.")] = False,
+    language: Annotated[str, Option(help="The language code of rows that have none.")] = "",
+    per_example: Annotated[
+        bool, Option("--per-example", help="Print a JSON line for each row.")
+    ] = False,
+    bertscore_model: Annotated[
+        str | None, Option(help="A Hub name or a folder.  [default: multilingual BERT]")
+    ] = None,
+    bertscore_layer: Annotated[
+        int | None, Option(min=1, help="[default: the model's tuned layer]")
+    ] = None,
+    prediction_column: ColumnChoice = None,
+    reference_column: ColumnChoice = None,
+    document_column: ColumnChoice = None,
+    language_column: ColumnChoice = None,
+    device: options.Device = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Score predictions with ROUGE, abstractivity and BERTScore, with 95% intervals."""
+    from pipelines.benchmark import scoring
+    from pipelines.benchmark.scoring import from_lines, from_table
+    from pipelines.metrics.metric import MULTILINGUAL_BERT
+
+    options.configured(context)
+    if file and not (predictions or references or documents):
+        choices = {
+            "prediction": prediction_column,
+            "reference": reference_column,
+            "document": document_column,
+            "language": language_column,
+        }
+        inputs = from_table(file, choices)
+    elif predictions and references and not file:
+        inputs = from_lines(predictions, references, documents or [])
+    else:
+        raise NewssumError("Give either a table, or --predictions FILE with --references FILE.")
+    scored = scoring.score(
+        inputs.predictions,
+        inputs.references,
+        inputs.documents,
+        [code or language for code in inputs.languages],
+        metrics=metrics,
+        preset=preset,
+        stem=stem,
+        bertscore_model=bertscore_model or MULTILINGUAL_BERT,
+        bertscore_layer=bertscore_layer,
+        device=device,
+        seed=seed,
+    )
+    by_split = scored.by_group(inputs.splits, seed)
+    if per_example:
+        show_lines(scored.rows())
+        log.info("%s", scored.signature)
+        return
+    if by_split:
+        log.info("%s has rows of %d splits, and each is also scored apart.", file, len(by_split))
+    if as_json:
+        splits = {split: scoring.as_json(metrics) for split, metrics in by_split.items()}
+        show_json(scored.as_json() | ({"splits": splits} if splits else {}))
+        return
+    for split, own in by_split.items():
+        _show(f"split {split or '(none)'}", own)
+    _show("all splits pooled" if by_split else "metric", scored.metrics)
+    print(scored.signature)
+
+
+def _show(title: str, metrics: dict[str, "Estimate"]) -> None:
+    rows = ([name, *map(_figure, e[:3]), e.examples] for name, e in metrics.items())
+    show_table([title, "  mean", "   low", "  high", "examples"], rows)
+
+
+def _figure(value: float | None) -> str:
+    return ("-" if value is None else f"{value:.2f}").rjust(6)
+
+
+def summarize(
+    context: Context,
+    files: Annotated[list[Path], Argument(help="Text, HTML or PDF files, or folders of pages.")],
+    system: Annotated[
+        str,
+        Option(help="lead, textrank, centroid, ranker, kmeans:MODEL, model:MODEL or llm:MODEL."),
+    ] = "centroid",
+    sentences: Annotated[int, Option(min=1, help="The sentences in a summary.")] = 3,
+    together: Annotated[
+        bool, Option("--together", help="Treat the files as the sources of one story.")
+    ] = False,
+    train: Annotated[
+        Path | None, Option(help="A dataset, or a file of documents and summaries, for ranker.")
+    ] = None,
+    language: Annotated[str | None, Option(help="A language code.  [default: detected]")] = None,
+    preset: options.Preset = "default",
+    selector: options.Selector = None,
+    batch_size: options.DecodingBatch = None,
+    beams: options.Beams = None,
+    min_tokens: options.MinTokens = None,
+    max_tokens: options.MaxTokens = None,
+    source_tokens: options.SourceTokens = None,
+    precision: options.DecodingPrecision = None,
+    llm_prompt: options.LlmPrompt = None,
+    device: options.Device = None,
+    seed: options.Seed = 0,
+    jobs: options.Jobs = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Summarise text or HTML files, one sentence to a line."""
+    from pipelines.models import summarizing
+
+    options.configured(context)
+    summaries = summarizing.summarize(
+        files,
+        system,
+        sentences=sentences,
+        together=together,
+        train=train,
+        language=language,
+        preset=preset,
+        generation=options.generation(context),
+        device=device,
+        seed=seed,
+        jobs=jobs,
+    )
+    if as_json:
+        show_lines(summary._asdict() for summary in summaries)
+        return
+    for summary in summaries:
+        lines = summary.summary.split("\n")
+        if len(summaries) > 1:
+            lines = [f"==> {summary.files[0]} <==", *lines, ""]
+        for line in lines:
+            # Crawled text must not send control codes to the terminal.
+            print(line.translate(_CONTROLS))
+
+
+_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
+
+
+def experiment(
+    name: Annotated[str, Argument(help="wikinewssum, dacsa, or a TOML file of steps.")],
+    dataset: Annotated[Path, Argument(help="A dataset folder or a Hub name.")],
+    out: options.Out,
+    texts: Annotated[
+        list[str] | None, Option(help="More text to pretrain on, as LANG=PATH. Repeats.")
+    ] = None,
+    max_steps: Annotated[int | None, Option(min=1, help="Steps for each model.")] = None,
+    limit: Annotated[
+        int | None, Option(min=1, help="Test examples per split and language.")
+    ] = None,
+    device: options.Device = None,
+    jobs: options.Jobs = None,
+    seed: Annotated[int | None, Option(min=0, help="Seeds every step.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Pretrain, train and benchmark as a paper did. Run it again to resume."""
+    from pipelines.experiments import run
+
+    results = run(
+        name,
+        dataset,
+        out=out,
+        texts=_by_language(texts or []),
+        max_steps=max_steps,
+        limit=limit,
+        device=device,
+        jobs=jobs,
+        seed=seed,
+    )
+    if not is_main_process():
+        return
+    if as_json:
+        show_json({step: found.as_json() for step, found in results.items()})
+        return
+    for step, found in results.items():
+        print(f"==> {step} <==")
+        show_results(found)
+
+
+def _by_language(values: list[str]) -> dict[str, list[Path]]:
+    paths: dict[str, list[Path]] = {}
+    for value in values:
+        language, _, path = value.partition("=")
+        if not (path and Path(path).exists()):
+            raise NewssumError(f"--texts takes LANG=PATH, with a path that exists, not '{value}'.")
+        paths.setdefault(language, []).append(Path(path))
+    return paths

@@ -5,27 +5,35 @@ import logging
 import os
 import signal
 import sys
-from importlib.metadata import version
+from importlib.metadata import entry_points, version
+from pathlib import Path
+from types import ModuleType
 from typing import Annotated
 
 import typer
 
-from pipelines.cli.benchmark import benchmark, export
-from pipelines.cli.corpora import corpora
-from pipelines.cli.demo import demo
-from pipelines.cli.experiment import experiment
-from pipelines.cli.extract import extract
+import pipelines.benchmark
+from pipelines.cli import options
+from pipelines.cli.benchmark import benchmark, experiment, export, score, show_results, summarize
+from pipelines.cli.datasets import extract, publish, rebuild, report, status
 from pipelines.cli.options import new_app
-from pipelines.cli.pretrain import pretrain
-from pipelines.cli.publish import publish
-from pipelines.cli.rebuild import rebuild
-from pipelines.cli.report import report
-from pipelines.cli.score import score
-from pipelines.cli.status import status
-from pipelines.cli.summarize import summarize
-from pipelines.cli.train import train
+from pipelines.cli.training import pretrain, train
 from pipelines.console import log
 from pipelines.errors import NewssumError
+
+
+def corpora() -> dict[str, ModuleType]:
+    return {point.name: point.load() for point in entry_points(group="newssum.corpora")}
+
+
+def demo(out: options.Out = Path("newssum-demo")) -> None:
+    """Run the whole pipeline offline on a small invented sample."""
+    for name, corpus in corpora().items():
+        print(f"== newssum {name} build ==\n")
+        dataset = corpus.demo(out)
+    print(f"== newssum benchmark {dataset.folder} ==\n")
+    systems = "lead,textrank,centroid,ranker,oracle"
+    show_results(pipelines.benchmark.run(dataset.folder, systems, out=out / "benchmark", jobs=1))
 
 
 def main() -> None:

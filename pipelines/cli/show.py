@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pipelines.report.escaping import one_line
+from pipelines.rendering import one_line
 
 if TYPE_CHECKING:
     from pipelines.corpus.folder import Dataset

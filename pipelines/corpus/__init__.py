@@ -1,1 +1,1 @@
-"""Stages, the ledger and the dataset folder."""
+"""The dataset folder: how it is described, written and read."""

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipelines.corpus.shards import Row
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, check_format, file_digest, read_json, stays_inside
+from pipelines.stages.shards import Row
 
 DATASET_FORMAT = 1
 LEDGER = "ledger.json"

@@ -8,9 +8,9 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from pipelines.corpus.fingerprint import fingerprint, input_fingerprint
 from pipelines.corpus.folder import FIXED_FILES, Dataset
 from pipelines.files import write_text
+from pipelines.stages.fingerprint import fingerprint, input_fingerprint
 
 # The page store's files, but for its lock.
 PAGES = ("pages/*.warc.gz", "pages/index.sqlite*", "pages/store.json")

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from pipelines.config import WORK
 from pipelines.console import log, watched
-from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, read_json, write_json
 from pipelines.locks import is_held

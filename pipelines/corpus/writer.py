@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.console import log
-from pipelines.corpus.destination import staged
+from pipelines.corpus.destination import SplitFiles, staged
 from pipelines.corpus.folder import (
     DATASET_FORMAT,
     KNOWN_SPLITS,
@@ -24,7 +24,6 @@ from pipelines.corpus.folder import (
 )
 from pipelines.corpus.ledger import Ledger, explained
 from pipelines.corpus.receipt import Receipt
-from pipelines.corpus.split_files import SplitFiles
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, write_json
 from pipelines.report.dataset import write_description

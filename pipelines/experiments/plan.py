@@ -7,15 +7,15 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, get_args, get_type_hints
 
-from pipelines.benchmark.metrics import FAMILIES
 from pipelines.benchmark.runner import labelled_systems
 from pipelines.config import PRESETS, as_names, check_choice, read_toml
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
-from pipelines.models.loading import require_models
+from pipelines.metrics import FAMILIES
 from pipelines.models.registry import check_name
 from pipelines.models.system import Generation
 from pipelines.models.training.settings import SCENARIOS, SETTINGS, Settings, given_settings
+from pipelines.pretrained import require_models
 
 KINDS = ("pretrain", "train", "benchmark")
 GENERATION = tuple(field.name for field in fields(Generation))

@@ -6,7 +6,7 @@ from typing import Any
 
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, check_format, read_json, write_json
-from pipelines.models.loading import (
+from pipelines.pretrained import (
     is_offline,
     load_tokenizer,
     load_weights,

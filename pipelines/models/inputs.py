@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pipelines.corpus.example import Example
 from pipelines.errors import NewssumError
+from pipelines.example import Example
 from pipelines.models.checkpoint import Recipe, position_limit
-from pipelines.models.loading import load_tokenizer
 from pipelines.models.registry import check_selector, load_system
 from pipelines.models.system import Budget, Setup, System
+from pipelines.pretrained import load_tokenizer
 from pipelines.text.codes import language_names
 
 # mBART has no code for Catalan, and Spanish is the nearest language that has one.

@@ -4,8 +4,8 @@ from importlib import import_module
 
 from pipelines.config import PRESETS, check_choice
 from pipelines.errors import NewssumError
-from pipelines.models.loading import require_models
 from pipelines.models.system import Setup, System
+from pipelines.pretrained import require_models
 
 # Each module has `load(setup)`, or `load(argument, setup)` for a name that ends with a colon.
 _MODULES = {

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from pipelines.capped import open_unpacked
 from pipelines.console import log
-from pipelines.corpus.example import Example, divided, is_multi_document
 from pipelines.corpus.view import read_training
 from pipelines.errors import NewssumError, cause_of
+from pipelines.example import Example, divided, is_multi_document
 from pipelines.files import PathLike, as_paths
 from pipelines.models.registry import check_name, load_system
 from pipelines.models.system import Budget, Generation, Setup

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from pipelines.config import check_choice
-from pipelines.corpus.example import Example
 from pipelines.errors import NewssumError
+from pipelines.example import Example
 
 
 @dataclass(frozen=True)

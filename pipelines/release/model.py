@@ -1,18 +1,154 @@
-"""The release of a trained model, or of a folder with one for each language."""
+"""The release of a trained model, with a card of how it was trained and how it scores."""
 
+import json
 import re
 import shutil
 from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
+import yaml
+
+from pipelines.benchmark.results import RESULTS, RESULTS_FORMAT
 from pipelines.corpus.folder import CARD, LEDGER
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, read_json, write_json, write_text
-from pipelines.models.checkpoint import RECIPE, read_recipe
+from pipelines.files import PathLike, check_format, read_json, write_json, write_text
+from pipelines.models.checkpoint import RECIPE, Recipe, read_recipe
 from pipelines.models.training.folder import RECORD, RESUME
-from pipelines.release.addresses import shareable
-from pipelines.release.model_card import Model, read_results, scores_of, write_model_card
-from pipelines.release.secrets import VOCABULARIES, scrubbed
+from pipelines.pretrained import weights_fingerprint
+from pipelines.release.secrets import VOCABULARIES, scrubbed, shareable
+from pipelines.rendering import render
+
+_HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
+_HEADLINE = ("rouge1", "rouge2", "rougeL", "rougeLsum", "bertscore", "abstractivity")
+_CARD_SETTINGS = ("selector", "source_tokens", "prompt", "decoding", "precision")
+
+
+@dataclass(frozen=True)
+class Scores:
+    dataset: str
+    signature: str
+    oracle: bool
+    rows: list[dict[str, Any]]
+    # The budget, the decoding and whatever else lies behind the scores.
+    conditions: list[tuple[str, Any]]
+
+
+@dataclass(frozen=True)
+class Model:
+    """`place` is its folder in the release, and empty for the top."""
+
+    place: str
+    recipe: Recipe
+    record: dict[str, Any]
+    scores: list[Scores]
+
+    @property
+    def settings(self) -> list[tuple[str, Any]]:
+        record = {k: v for k, v in self.record.items() if k not in ("format", "losses")}
+        return list(_flat(record | asdict(self.recipe)))
+
+
+def write_model_card(folder: Path, models: list[Model], name: str) -> None:
+    metadata = yaml.safe_dump(_metadata(models, name), allow_unicode=True, sort_keys=False)
+    write_text(folder / CARD, render("model_card.md", metadata=metadata, name=name, models=models))
+
+
+def read_results(path: Path) -> dict[str, Any]:
+    file = path / RESULTS if path.is_dir() else path
+    results = read_json(file) if file.is_file() else None
+    if not (isinstance(results, dict) and {"systems", "rows", "dataset"} <= results.keys()):
+        raise NewssumError(f"{path} holds no results: give the --out of `newssum benchmark`.")
+    check_format(results.get("format"), RESULTS_FORMAT, str(file))
+    return results
+
+
+def scores_of(results: dict[str, Any], checkpoint: Path) -> list[Scores]:
+    """By the digest of the files: a system's label may be a path, or another model's by now."""
+    weights = weights_fingerprint(str(checkpoint))
+    shown = [r for r in results["rows"] if r["metric"] in _HEADLINE and r["value"] is not None]
+    signature = "|".join(scrubbed(results["signature"].split("|")))
+    found = []
+    for label, system in results["systems"].items():
+        # A system with a checkpoint for each language gives each the scores of its own.
+        for language, own in system.get("languages", {None: system}).items():
+            rows = [r for r in shown if r["system"] == label and language in (None, r["language"])]
+            if own.get("weights") == weights and (rows or not language):
+                conditions = list(_flat(_conditions(results, label, own)))
+                found.append(
+                    Scores(results["dataset"], signature, system["oracle"], rows, conditions)
+                )
+    return found
+
+
+def _conditions(results: dict[str, Any], label: str, system: dict[str, Any]) -> dict[str, Any]:
+    notes = results.get("notes", [])
+    budget = results.get("budget")
+    if "decoding" in system:
+        settings = {key: system[key] for key in _CARD_SETTINGS}
+        settings["prompt"] = json.dumps(system["prompt"], ensure_ascii=False)
+    else:
+        # Older results have the decoding in a note, and the budget in the signature.
+        own = [note.removeprefix(f"{label}: ") for note in notes if note.startswith(f"{label}: ")]
+        settings = {"decoding": _without_folders("".join(own)) or "not recorded"}
+        if found := re.search(r"budget:(\d+)(sent|tok)", results["signature"]):
+            budget = f"{found[1]} {'sentences' if found[2] == 'sent' else 'tokens'}"
+    return {
+        "budget of the extractive systems": _without_folders(budget or "not recorded"),
+        **scrubbed(settings),
+        "test set": " ".join(note for note in notes if note.startswith("Only ")),
+    }
+
+
+def _without_folders(text: str) -> str:
+    return " ".join(scrubbed(text.split(" ")))
+
+
+def _metadata(models: list[Model], name: str) -> dict[str, Any]:
+    def hub_names(key: str) -> list[str]:
+        names = {str((model.record.get(key) or {}).get("name")) for model in models}
+        return sorted(filter(_HUB_NAME.fullmatch, names))
+
+    results = [result for model in models for result in _indexed(model)]
+    metadata = {
+        "library_name": "transformers",
+        "pipeline_tag": "summarization",
+        "tags": ["summarization", "news", "newssum"],
+        "language": sorted({code for model in models for code in model.recipe.languages}),
+        "base_model": hub_names("model"),
+        "datasets": hub_names("dataset"),
+        "model-index": results and [{"name": name.rpartition("/")[2], "results": results}],
+    }
+    return {key: value for key, value in metadata.items() if value}
+
+
+def _indexed(model: Model) -> Iterator[dict[str, Any]]:
+    # The index has no room to say that a selector read the references.
+    for scores in (scores for scores in model.scores if not scores.oracle):
+        parts: dict[tuple[str, str], list[dict[str, Any]]] = {}
+        for row in scores.rows:
+            # Nor to say which of several models a score is from, so each gives its own language's.
+            if model.place in ("", row["language"]):
+                metric = {"type": row["metric"], "value": round(row["value"], 2)}
+                parts.setdefault((row["language"], row["split"]), []).append(metric)
+        for (language, split), metrics in parts.items():
+            dataset = {"name": scores.dataset, "type": scores.dataset}
+            yield {
+                "task": {"type": "summarization"},
+                "dataset": dataset | {"config": language, "split": split},
+                "metrics": metrics,
+            }
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key} ")
+        elif value not in (None, "", [], ()):
+            shown = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+            yield f"{prefix}{key}".replace("_", " "), shown
+
 
 # A release holds what is named here and nothing else.
 _SETTINGS = ("config.json", "generation_config.json", "tokenizer_config.json", RECIPE, RECORD)

@@ -3,31 +3,99 @@
 import json
 import shutil
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from pipelines.config import WORK
 from pipelines.console import log
 from pipelines.corpus.destination import staged
-from pipelines.corpus.fingerprint import fingerprint
 from pipelines.corpus.folder import KNOWN_SPLITS, LEDGER, REJECTED, Dataset, open_dataset
 from pipelines.corpus.hub import download_dataset, is_hub_name
 from pipelines.corpus.ledger import explained
-from pipelines.corpus.shards import Row
-from pipelines.corpus.stages import Runner, runner_in
-from pipelines.corpus.work import open_work
-from pipelines.defaults import WORK
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, write_json
-from pipelines.release.recovery import CHANGED, GONE, IDENTICAL, Recovered, has_its_text, recover
-from pipelines.release.rewriting import pages_of, rewrite_files
+from pipelines.files import PathLike, text_digest, write_json
+from pipelines.release.dataset import pages_of, rewrite_files
 from pipelines.release.upload import MANIFEST
 from pipelines.report.dataset import write_description
+from pipelines.stages.fingerprint import fingerprint
+from pipelines.stages.runner import Runner, runner_in
+from pipelines.stages.shards import Row
+from pipelines.stages.work import open_work
+from pipelines.web import wayback
 from pipelines.web.fetcher import Fetcher
-from pipelines.web.pages import Pages, extractor_versions
+from pipelines.web.pages import Pages, extractor_versions, full_text
+from pipelines.web.records import Outcome, Request
+from pipelines.web.rounds import Search, gather, plan_requests
 from pipelines.web.settings import Network
 from pipelines.web.store import PageStore
+
+IDENTICAL, CHANGED, GONE = "identical", "changed", "gone"
+
+
+class Recovered(NamedTuple):
+    """`values` are the page's new column values, and `reason` says why it is gone."""
+
+    state: str
+    values: Row
+    reason: str | None = None
+    to_retry: bool = False
+
+
+def has_its_text(page: Row, texts: dict[str, Any]) -> bool:
+    return _matches(page, page, texts)
+
+
+def recover(
+    wanted: Sequence[Row], texts: dict[str, Any], fetcher: Fetcher, pages: Pages
+) -> Iterator[Recovered]:
+    """Search for all of the wanted pages, then yield each in turn."""
+    searches = [Search(_plan(page)) for page in wanted]
+    first_found: dict[int, Outcome] = {}
+
+    def columns(outcome: Outcome) -> Row:
+        article = pages.article(outcome)
+        fields = article | {"full_text": full_text(article)}
+        return {column: fields[field] for column, field in texts["columns"].items()}
+
+    def judge(fresh: Mapping[int, Outcome]) -> dict[int, str]:
+        reasons = {}
+        for number, outcome in fresh.items():
+            if not (pages.problem(outcome) or _matches(columns(outcome), wanted[number], texts)):
+                first_found.setdefault(number, outcome)
+                reasons[number] = CHANGED
+        return reasons
+
+    gather(searches, fetcher, pages, judge)
+    for number, search in enumerate(searches):
+        if search.found:
+            yield Recovered(IDENTICAL, columns(search.found))
+        elif outcome := first_found.get(number):
+            found = columns(outcome)
+            found |= {name: text_digest(found[column]) for column, name in texts["hashes"].items()}
+            origin = {"archive_url": outcome.archive_url, "captured_at": outcome.captured_at}
+            yield Recovered(CHANGED, found | origin, None, search.to_retry)
+        else:
+            empty = dict.fromkeys(texts["columns"])
+            yield Recovered(GONE, empty, search.reason or "no_address", search.to_retry)
+
+
+def _matches(found: Row, page: Row, texts: dict[str, Any]) -> bool:
+    return all(
+        found[column] is not None and text_digest(found[column]) == page[name]
+        for column, name in texts["hashes"].items()
+    )
+
+
+def _plan(page: Row) -> list[Request]:
+    """Only the address and time of a pinned capture are taken, never the archive that it names."""
+    if pinned := wayback.parse_playback(page["archive_url"] or ""):
+        return plan_requests(pinned.url, pinned.timestamp, "archive")
+    near = "".join(filter(str.isdecimal, page["captured_at"] or page.get("date") or ""))[:14]
+    return plan_requests(page["url"], near, "live") if page["url"] else []
+
 
 DIFFERENCES = "differences.jsonl"
 # Enough to keep every host busy, and few enough to hold their plans in memory.

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from pipelines.corpus.folder import Dataset
 from pipelines.errors import NewssumError
 from pipelines.files import text_digest
-from pipelines.release.addresses import ADDRESS, ADDRESS_COLUMNS
 from pipelines.release.contents import batches_of, leaves, strings_in
+from pipelines.release.secrets import ADDRESS, ADDRESS_COLUMNS
 
 # In bytes of letters and digits. A whole text of one block, some 5 words, is a find. So is a
 # passage that covers three blocks, which any of 95 bytes does.

@@ -1,12 +1,15 @@
-"""Which of a table's columns are the ones that the caller wants."""
+"""Which of a table's columns the caller wants, and the language that one declares."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from pipelines.errors import NewssumError
 from pipelines.tables.rows import is_blank
+from pipelines.text.codes import language_names
 
 # Given the first rows of a table with no header, the 0-based places of the keys it is sure of.
 Guess = Callable[[Sequence[Sequence[Any]]], Mapping[str, int]]
@@ -120,3 +123,24 @@ def _listing(header: Sequence[str] | None, sample: Sequence[Sequence[Any]]) -> s
     cells = max(sample, key=len, default=())
     shown = (f"{number} {str(cell)[:30]!r}" for number, cell in enumerate(cells, 1))
     return "It has no header, and its columns begin " + ", ".join(shown)
+
+
+_NAMES = {
+    **dict.fromkeys(("cat", "catalan", "catala", "valencia", "valenciano", "valencian"), "ca"),
+    **dict.fromkeys(
+        ("spa", "esp", "spanish", "espanol", "espanyol", "castellano", "castella"), "es"
+    ),
+    **dict.fromkeys(("eng", "english", "ingles", "angles"), "en"),
+}
+
+
+@lru_cache(maxsize=1024)
+def language_code(text: str) -> str | None:
+    """A bare code for a tag such as es-ES or a name such as Català, else None."""
+    from babel.core import get_global
+
+    first = plain(re.split(r"[-_ (]", text.strip())[0])
+    code = _NAMES.get(first) or get_global("language_aliases").get(first, first).split("_")[0]
+    names = language_names()
+    code = code if code in names else next((c for c in names if plain(names[c]) == first), None)
+    return None if code in ("und", "mul", "zxx", "nan") else code

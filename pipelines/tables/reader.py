@@ -8,11 +8,10 @@ from typing import Any
 from pipelines.errors import NewssumError, cause_of
 from pipelines.tables.columns import Column, Guess, known_names
 from pipelines.tables.delimited import delimited_rows
-from pipelines.tables.formats import format_of, open_text
+from pipelines.tables.formats import TooLong, format_of, open_text
 from pipelines.tables.grid import grid_rows
-from pipelines.tables.lines import TooLong
+from pipelines.tables.json_rows import record_rows
 from pipelines.tables.parquet import parquet_rows
-from pipelines.tables.records import record_rows
 from pipelines.tables.rows import BadRow, Row
 from pipelines.tables.workbook import workbook_rows
 

@@ -16,8 +16,7 @@ from typing import Any, BinaryIO
 from pipelines.console import log
 from pipelines.errors import NewssumError
 from pipelines.web import warc
-from pipelines.web.records import Record
-from pipelines.web.responses import Response
+from pipelines.web.records import Record, Response
 
 _FILE_SIZE = 2**30
 _NAME = re.compile(r"pages-\d+\.warc\.gz")

@@ -1,18 +1,39 @@
 """The articles of stored responses, extracted in parallel and kept between runs."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
 
-from pipelines.corpus.fingerprint import fingerprint
-from pipelines.corpus.shards import Row, RowLookup, Shard, rows_of
-from pipelines.corpus.stages import Runner
-from pipelines.web.extract_stage import HostRules, extract_pages
-from pipelines.web.records import Outcome
+from pipelines.stages.fingerprint import fingerprint
+from pipelines.stages.runner import Runner
+from pipelines.stages.shards import Row, RowLookup, Shard, rows_of
+from pipelines.web.extract import Extracted, Rules, extract_safely
+from pipelines.web.records import Outcome, Record
+from pipelines.web.store import read_body
+from pipelines.web.urls import host_of
+
+PAGE = pa.schema([(name, pa.string()) for name in ("page", *(f.name for f in fields(Extracted)))])
+
+
+# CSS rules by host. Those of the longest host that an address is on, or under, apply.
+HostRules = dict[str, dict[str, str | None]]
+
+
+def extract_pages(responses: pa.Table, rules: HostRules, folder: Path) -> pa.Table:
+    rows = []
+    for row in responses.to_pylist():
+        body = read_body(folder, Record(row["file"], row["offset"], row["digest"]))
+        hosts = [host for host in rules if f".{host_of(row['url'])}".endswith(f".{host}")]
+        own = Rules(**rules[max(hosts, key=len)]) if hosts else None
+        rows.append(
+            {"page": row["page"], **vars(extract_safely(body, row["url"], row["type"], own))}
+        )
+    return pa.Table.from_pylist(rows, PAGE)
+
 
 # Shards are stretches of the store, which only grows, so a later run finds its old shards again.
 _SHARD_BYTES = 4 << 20

@@ -13,8 +13,7 @@ from pipelines.files import PathLike, claim_format, file_digest, read_json, writ
 from pipelines.locks import holding
 from pipelines.web import warc, wayback
 from pipelines.web.journal import Journal
-from pipelines.web.records import Outcome, Record, Request
-from pipelines.web.responses import Response
+from pipelines.web.records import Outcome, Record, Request, Response
 from pipelines.web.upgrade import reopen_doubtful
 from pipelines.web.verdicts import judge_recorded
 

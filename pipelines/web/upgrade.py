@@ -6,7 +6,7 @@ from typing import Any
 
 from pipelines.console import log
 from pipelines.web import warc
-from pipelines.web.bans import is_challenge
+from pipelines.web.client.bans import is_challenge
 from pipelines.web.journal import Journal
 from pipelines.web.policy import Policy
 from pipelines.web.records import CHALLENGE, DEAD_HOST, UNREAD_POLICY, origin_of

@@ -5,10 +5,9 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 
 from pipelines.web import wayback
-from pipelines.web.bans import is_challenge
+from pipelines.web.client.bans import is_challenge
 from pipelines.web.policy import OPT_OUT, opts_out
-from pipelines.web.records import CHALLENGE, BadBody, Outcome
-from pipelines.web.responses import Response, iso
+from pipelines.web.records import CHALLENGE, BadBody, Outcome, Response, iso
 from pipelines.web.settings import MAX_BODY
 
 

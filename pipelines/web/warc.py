@@ -22,8 +22,7 @@ from pipelines.capped import Capped, unpacked
 from pipelines.console import log
 from pipelines.errors import NewssumError, cause_of
 from pipelines.files import PathLike
-from pipelines.web.records import BadBody
-from pipelines.web.responses import Response, header_dict, iso
+from pipelines.web.records import BadBody, Response, header_dict, iso
 from pipelines.web.settings import MAX_BODY
 
 _GZIP = b"\x1f\x8b\x08"

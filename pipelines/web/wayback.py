@@ -11,7 +11,7 @@ from pipelines.web.records import BadBody
 
 if TYPE_CHECKING:
     # The extractor reads addresses too, and its processes start faster without the HTTP library.
-    from pipelines.web.responses import Response
+    from pipelines.web.records import Response
 
 _PLAYBACK = re.compile(
     r"""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pipelines.benchmark import score
-from pipelines.benchmark.metrics import Scoring, copied_spans, score_family
+from pipelines.metrics import Scoring, copied_spans, score_family
 from tests.real import REAL
 
 

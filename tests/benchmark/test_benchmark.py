@@ -10,7 +10,8 @@ import pandas
 import pytest
 
 import pipelines.benchmark as benchmark
-from pipelines.benchmark import measuring, stored
+from pipelines.benchmark import examples as stored
+from pipelines.benchmark import measuring
 from pipelines.errors import NewssumError
 from pipelines.text.sentences import sentences
 from tests.browser import MARKUP, assert_markup_stays_text

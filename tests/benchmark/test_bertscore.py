@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from pipelines.benchmark import score
-from pipelines.benchmark.metrics import Scoring
 from pipelines.errors import NewssumError
-from pipelines.models.loading import weights_fingerprint
+from pipelines.metrics import Scoring
+from pipelines.pretrained import weights_fingerprint
 
 bert_score = pytest.importorskip("bert_score")
 PARTS = ["bertscore_precision", "bertscore_recall", "bertscore"]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
-from pipelines.benchmark.metrics import Scoring, family_fingerprint, score_family
+from pipelines.metrics import Scoring, family_fingerprint, score_family
 from pipelines.text.sentences import sentences
 from tests.real import real
 

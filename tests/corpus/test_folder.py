@@ -7,8 +7,8 @@ import datasets
 import pytest
 
 from pipelines.corpus.folder import open_dataset
-from pipelines.corpus.work import open_work
 from pipelines.errors import NewssumError
+from pipelines.stages.work import open_work
 from tests.commands import load, snapshot
 from tests.wikinewssum.test_stories import build, released
 

@@ -9,14 +9,15 @@ import pyarrow as pa
 import pytest
 from huggingface_hub import DatasetCard
 
-from pipelines.corpus.duplicates import connected_groups, near_copies, signature, signature_matrix
 from pipelines.corpus.folder import open_dataset
-from pipelines.corpus.statistics import compute, scan
-from pipelines.corpus.statistics.vocabulary import count_words
 from pipelines.corpus.writer import Corpus, write_dataset
 from pipelines.errors import NewssumError
+from pipelines.report import counts as scan
 from pipelines.report import report
+from pipelines.report import statistics as compute
 from pipelines.report.dataset import write_description, write_release_description
+from pipelines.report.vocabulary import count_words
+from pipelines.text.duplicates import connected_groups, near_copies, signature, signature_matrix
 from pipelines.text.words import words
 from tests.browser import MARKUP, assert_markup_stays_text
 from tests.commands import error_of, load, newssum, snapshot

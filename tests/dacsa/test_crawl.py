@@ -11,12 +11,12 @@ import dacsa
 from dacsa.crawling.addresses import may_be_article
 from dacsa.crawling.discovery import Lead, Search
 from dacsa.crawling.listings import read_listing
-from dacsa.crawling.stored import read_crawl
+from dacsa.crawling.pairs import read_crawl
+from dacsa.inputs import is_pages_input, read_page_files
 from dacsa.outlets import Outlet
-from dacsa.page_files import is_pages_input, read_page_files
-from pipelines.corpus.shards import rows_of
-from pipelines.corpus.stages import open_runner
 from pipelines.errors import NewssumError
+from pipelines.stages.runner import open_runner
+from pipelines.stages.shards import rows_of
 from pipelines.web.policy import Policy
 from pipelines.web.warc import iter_raw
 from tests.commands import assert_balanced, newssum

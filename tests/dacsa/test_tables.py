@@ -2,11 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from dacsa.columns import Columns
-from dacsa.tables import read_tables
-from pipelines.corpus.shards import rows_of
-from pipelines.corpus.stages import open_runner
+from dacsa.tables import Columns, read_tables
 from pipelines.errors import NewssumError
+from pipelines.stages.runner import open_runner
+from pipelines.stages.shards import rows_of
 from tests.commands import write_lines
 from tests.real import real
 

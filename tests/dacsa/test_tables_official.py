@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dacsa.official import is_release, read_release
-from pipelines.corpus.shards import rows_of
-from pipelines.corpus.stages import open_runner
+from pipelines.stages.runner import open_runner
+from pipelines.stages.shards import rows_of
 from tests.servers.hub import HubServer
 
 ROW = {"id": "7", "summary": " me\u0301s ", "article": "un\r\ndos\n"}
@@ -18,7 +18,7 @@ FILES = {f"{name}.jsonl": json.dumps(ROW).encode() for name in NAMES}
 ATTEMPTS = """
 import os
 from dacsa.official import read_release
-from pipelines.corpus.stages import open_runner
+from pipelines.stages.runner import open_runner
 from pipelines.errors import NewssumError
 
 for name, token, offline in [

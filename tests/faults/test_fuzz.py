@@ -17,25 +17,24 @@ from xopen import xopen
 
 from dacsa.crawling.addresses import Period, looks_like_article
 from dacsa.crawling.listings import read_listing
-from pipelines.corpus import mediawiki
 from pipelines.errors import NewssumError
 from pipelines.samples import SampleResponse, page_html, read_sample, write_warc
 from pipelines.tables import Column, read_table
+from pipelines.text import mediawiki
 from pipelines.text.language import detect_language
 from pipelines.text.sentences import sentences
 from pipelines.text.words import words
 from pipelines.web import warc, wayback
+from pipelines.web.client.pacing import retry_after
 from pipelines.web.extract.article import extract_article
-from pipelines.web.pacing import retry_after
 from pipelines.web.policy import Policy, opts_out
-from pipelines.web.records import Outcome, Request, origin_of
-from pipelines.web.responses import Response, header_dict
+from pipelines.web.records import Outcome, Request, Response, header_dict, origin_of
 from pipelines.web.store import PageStore, read_body, request_key
 from pipelines.web.urls import is_home_page, page_key, site_of
 from pipelines.web.verdicts import judge_playback
 from tests.faults.mutation import mutated
 from tests.servers.dumps import make_dump
-from wikinewssum.records import Site
+from wikinewssum.schema import Site
 from wikinewssum.wikitext.reader import ArticleReader
 
 SCALE = int(os.environ.get("NEWSSUM_FUZZ", "1"))

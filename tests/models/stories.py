@@ -3,7 +3,7 @@
 import json
 
 from pipelines.benchmark import score
-from pipelines.corpus.example import Example
+from pipelines.example import Example
 from pipelines.models.registry import load_system
 from pipelines.models.system import Budget, Setup
 from tests.real import real

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from pipelines.corpus.example import Example
 from pipelines.corpus.view import open_view
 from pipelines.errors import NewssumError
+from pipelines.example import Example
 from pipelines.models.registry import check_name, load_system
 from pipelines.models.system import Budget, Setup
 from pipelines.text.sentences import sentences

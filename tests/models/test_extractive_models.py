@@ -4,12 +4,12 @@ import shutil
 
 import pytest
 
-from pipelines.corpus.example import Example
 from pipelines.errors import NewssumError
-from pipelines.models.extractive.embedding import embed, with_onednn
-from pipelines.models.loading import load_encoder, pick_device
+from pipelines.example import Example
+from pipelines.models.extractive.kmeans import embed, with_onednn
 from pipelines.models.registry import load_system
 from pipelines.models.system import Budget, Setup
+from pipelines.pretrained import load_encoder, pick_device
 from tests.models.stories import FLOOD, REFERENCE, floods
 
 torch = pytest.importorskip("torch")

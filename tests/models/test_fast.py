@@ -8,10 +8,9 @@ import torch
 import transformers
 
 from pipelines.errors import NewssumError
-from pipelines.models.fast.architectures import network_of
 from pipelines.models.fast.batches import padded
-from pipelines.models.fast.rules import rules_of
-from pipelines.models.fast.search import generate, stock_generate
+from pipelines.models.fast.network import network_of
+from pipelines.models.fast.search import generate, rules_of, stock_generate
 from pipelines.models.fast.step import Stepper
 from tests.invented import prose
 from tests.models.random_weights import random_model, random_rows

@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 
 from pipelines.benchmark import run
-from pipelines.corpus.example import Example
 from pipelines.errors import NewssumError
+from pipelines.example import Example
 from pipelines.models.checkpoint import Recipe, load_seq2seq, read_recipe, write_recipe
 from pipelines.models.inputs import Encoder, make_selector, prompt_for
-from pipelines.models.loading import weights_fingerprint
 from pipelines.models.registry import load_system
 from pipelines.models.system import Budget, Generation, Setup
+from pipelines.pretrained import weights_fingerprint
 from pipelines.release import publish
 from tests.commands import json_lines, newssum, write_lines
 from tests.invented import prose

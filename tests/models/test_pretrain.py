@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch")
 
 from pipelines.errors import NewssumError  # noqa: E402
 from pipelines.models.pretraining import pretrain  # noqa: E402
-from pipelines.models.pretraining.sizes import SIZES, new_bart  # noqa: E402
+from pipelines.models.pretraining.settings import SIZES, new_bart  # noqa: E402
 from tests.commands import newssum, write_lines  # noqa: E402
 from tests.invented import prose  # noqa: E402
 

@@ -9,9 +9,8 @@ import pytest
 pytest.importorskip("torch")
 
 from pipelines.models.pretraining.batches import Batches, validation_pairs
-from pipelines.models.pretraining.tasks import TASKS, Window
+from pipelines.models.pretraining.tasks import TASKS, Window, Windows, cut_windows, writing_windows
 from pipelines.models.pretraining.vocabulary import END, MASK, SENTENCE_MASK, START
-from pipelines.models.pretraining.windows import Windows, cut_windows, writing_windows
 
 
 def window_of(seed, kinds=None, longest=30):

@@ -12,8 +12,7 @@ pytest.importorskip("tokenizers")
 import dacsa
 from pipelines.errors import NewssumError
 from pipelines.models.pretraining.corpus import Encoding, open_corpus, prepare_corpus
-from pipelines.models.pretraining.documents import read_documents, sentences_of
-from pipelines.models.pretraining.inputs import find_inputs
+from pipelines.models.pretraining.documents import find_inputs, read_documents, sentences_of
 from pipelines.models.pretraining.vocabulary import SPECIAL_TOKENS
 from tests.commands import snapshot, write_lines
 from tests.invented import prose
@@ -127,7 +126,7 @@ def test_no_copy_of_a_held_out_document_is_trained_on():
 def test_workers_change_no_token(monkeypatch):
     Path("a.txt").write_text("\n".join(map(line, range(30))))
     alone = encoded("a.txt")
-    monkeypatch.setattr("pipelines.corpus.pool._BATCH_CHARACTERS", 500)
+    monkeypatch.setattr("pipelines.stages.workers._BATCH_CHARACTERS", 500)
     assert encoded("a.txt", folder="b", jobs=2).digest == alone.digest
 
 

@@ -9,7 +9,8 @@ from pipelines.corpus.view import open_view
 from pipelines.errors import NewssumError
 from pipelines.models.checkpoint import Recipe, load_seq2seq, read_recipe
 from pipelines.models.inputs import Encoder
-from pipelines.models.training import pairs, train
+from pipelines.models.training import data as pairs
+from pipelines.models.training import train
 from tests.commands import NEWSSUM, error_of, newssum, snapshot, write_lines
 from tests.invented import prose
 from tests.models.launch import torchrun
@@ -201,7 +202,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_state(tmp_path, t
     from pipelines.models.training.loop import fit
     from pipelines.models.training.processes import Processes
     from pipelines.models.training.run import Run
-    from pipelines.models.training.schedule import Schedule
+    from pipelines.models.training.settings import Schedule
 
     tokenizer, model = load_seq2seq(t5)
     batch, out = [([5, 6, 7, 1], [8, 9, 1])], tmp_path / "out"

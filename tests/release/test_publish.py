@@ -14,9 +14,9 @@ import dacsa
 import pipelines.benchmark
 from pipelines.corpus.folder import open_dataset
 from pipelines.errors import NewssumError
-from pipelines.models.loading import weights_fingerprint
 from pipelines.models.system import Generation
 from pipelines.models.training import train
+from pipelines.pretrained import weights_fingerprint
 from pipelines.release import publish
 from tests.commands import error_of, newssum, snapshot, write_lines
 from tests.invented import prose

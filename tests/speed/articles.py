@@ -11,7 +11,7 @@ import wikinewssum
 from tests.commands import NEWSSUM
 from tests.servers.dumps import make_dump
 from tests.wikinewssum.test_wikitext_real import real_wikinews, real_wikipedia
-from wikinewssum.records import Site
+from wikinewssum.schema import Site
 from wikinewssum.wikitext import ArticleReader
 
 

@@ -17,7 +17,7 @@ import torch
 from bert_score import BERTScorer
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from pipelines.benchmark.metrics import Scoring, score_family
+from pipelines.metrics import Scoring, score_family
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 

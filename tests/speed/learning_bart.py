@@ -17,7 +17,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 import dacsa
 from pipelines.corpus.view import open_view
 from pipelines.models.pretraining import pretrain
-from pipelines.models.pretraining.sizes import SIZES, new_bart
+from pipelines.models.pretraining.settings import SIZES, new_bart
 from pipelines.models.training.finetune import train
 from tests.real import REAL
 

@@ -7,7 +7,7 @@ import time
 
 from rouge_score.rouge_scorer import RougeScorer
 
-from pipelines.benchmark.metrics import Scoring, score_family
+from pipelines.metrics import Scoring, score_family
 from pipelines.text.sentences import sentences
 from tests.real import REAL
 

@@ -17,9 +17,9 @@ from pipelines.benchmark.intervals import interval, resampled_means
 from pipelines.corpus.view import open_view
 from pipelines.models.extractive.kmeans import MODELS, candidates
 from pipelines.models.extractive.story import Story
-from pipelines.models.loading import load_encoder
 from pipelines.models.registry import load_system
 from pipelines.models.system import Budget, Setup
+from pipelines.pretrained import load_encoder
 from tests.models.stories import FILES, fitted_folds, real_stories, rouge2
 from tests.real import real
 

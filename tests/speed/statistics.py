@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.corpus.folder import Dataset, open_dataset
-from pipelines.corpus.statistics.counts import count_rows
-from pipelines.corpus.statistics.sampled import Sampling, measure_sample
+from pipelines.report.counts import count_rows
+from pipelines.report.sampled import Sampling, measure_sample
 
 
 def synthetic(folder, rows=2_850_000, vocabulary=3_000_000, batch=10_000):

@@ -14,7 +14,7 @@ from xopen import xopen
 
 from pipelines.errors import NewssumError
 from pipelines.tables import Column, Row, read_table
-from pipelines.tables.cells import items_of
+from pipelines.tables.rows import items_of
 
 WANTED = [
     Column("body", ("body articulo",), True, option="--body"),

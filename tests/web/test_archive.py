@@ -9,8 +9,7 @@ import yaml
 
 from pipelines.web import wayback
 from pipelines.web.policy import Policy
-from pipelines.web.records import Request
-from pipelines.web.responses import Response, header_dict
+from pipelines.web.records import Request, Response, header_dict
 from pipelines.web.store import PageStore
 from tests.real import real
 from tests.servers.web import Site, dead_url

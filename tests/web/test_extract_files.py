@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipelines.corpus.pool import process_pool
 from pipelines.samples import SampleResponse, write_warc
+from pipelines.stages.workers import process_pool
 from pipelines.web.extract import extract_files, extract_safely
-from pipelines.web.extract.isolation import Died, isolated
+from pipelines.web.extract.batch import Died, isolated
 from pipelines.web.extract.page_files import read_pages
 from tests.commands import error_of, json_lines, newssum
 from tests.invented import headline, prose, source_page

@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from pipelines.web.records import Request
-from pipelines.web.responses import Response, header_dict
+from pipelines.web.records import Request, Response, header_dict
 from pipelines.web.warc import response_record
 from tests.servers.web import dead_url
 

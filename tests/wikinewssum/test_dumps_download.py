@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from pipelines.corpus.mediawiki import read_pages
 from pipelines.errors import NewssumError
+from pipelines.text.mediawiki import read_pages
 from pipelines.web.settings import Network
 from tests.servers.dumps import DumpServer, make_dump
 from wikinewssum.dumps.download import fetch_dump

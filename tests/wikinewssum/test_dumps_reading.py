@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from pipelines.corpus.mediawiki import Page, read_header, read_pages
 from pipelines.errors import NewssumError
+from pipelines.text.mediawiki import Page, read_header, read_pages
 from tests.real import real
 from tests.servers.dumps import make_dump
 
@@ -144,7 +144,7 @@ def test_a_cut_anywhere_fails_and_yields_no_partial_page(tmp_path):
 def test_memory_stays_flat(tmp_path):
     path = write(tmp_path, make_dump("en", [("T", "word " * 400)] * 20_000))
     script = (
-        "import re, sys; from pipelines.corpus.mediawiki import read_pages\n"
+        "import re, sys; from pipelines.text.mediawiki import read_pages\n"
         "peak = lambda: int(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])\n"
         "before = peak(); print(sum(1 for _ in read_pages(sys.argv[1])), peak() - before)"
     )

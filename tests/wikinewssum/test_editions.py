@@ -1,9 +1,9 @@
 import pytest
 
-from pipelines.corpus.mediawiki import Page
 from pipelines.errors import NewssumError
+from pipelines.text.mediawiki import Page
 from wikinewssum.editions import LANGUAGES, load_edition
-from wikinewssum.records import Site
+from wikinewssum.schema import Site
 from wikinewssum.wikitext import ArticleReader
 
 

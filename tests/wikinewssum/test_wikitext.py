@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from pipelines.corpus.mediawiki import Page
-from wikinewssum.records import Citation, Site
+from pipelines.text.mediawiki import Page
+from wikinewssum.schema import Citation, Site
 from wikinewssum.wikitext import ArticleReader
 
 

@@ -5,9 +5,9 @@ import json
 import re
 from xml.etree import ElementTree
 
-from pipelines.corpus.mediawiki import Page
+from pipelines.text.mediawiki import Page
 from tests.real import real
-from wikinewssum.records import Site
+from wikinewssum.schema import Site
 from wikinewssum.wikitext import ArticleReader
 
 MARKUP = re.compile(

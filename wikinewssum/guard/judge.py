@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
-from pipelines.corpus.duplicates import connected_groups, near_copies, signature_matrix
-from pipelines.corpus.shards import Row, Shard, rows_of, tables_of
-from pipelines.corpus.stages import Runner
+from pipelines.stages.runner import Runner
+from pipelines.stages.shards import Row, Shard, rows_of, tables_of
+from pipelines.text.duplicates import connected_groups, near_copies, signature_matrix
 from pipelines.web.urls import page_key, site_of
 from wikinewssum.guard.verdicts import CANDIDATE, guard_pages
 from wikinewssum.schema import STORY

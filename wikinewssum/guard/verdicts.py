@@ -1,19 +1,70 @@
 """The verdict on one page as a source of one story."""
 
+import math
 import re
+import unicodedata
+from collections import Counter
 from datetime import date
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
+import stopwordsiso
 
 from pipelines.config import read_toml
-from pipelines.corpus.duplicates import SIGNATURE, signature
-from pipelines.corpus.shards import Row
+from pipelines.stages.shards import Row
+from pipelines.text.duplicates import SIGNATURE, signature
 from pipelines.text.language import same_language
 from pipelines.text.words import words
 from pipelines.web.urls import is_home_page
-from wikinewssum.guard.relatedness import Terms, cosine, names, script_of, share_found, terms
+
+Terms = dict[str, float]
+
+_STEM = 5
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_CAPITALISED = re.compile(r"(?<=[\w,;] )[^\W\d_]{3,}")
+
+
+def terms(text: str, language: str) -> Terms:
+    """Content words cut to a stem, which also joins most cognates, with damped counts."""
+    found = words(text)
+    common = _stop_words(language)
+    stems = [_stem(word) for word in found if len(word) > 2 and word not in common]
+    # In scripts without spaces a word here is one character, which means little without the next.
+    stems += [a + b for a, b in pairwise(found) if a >= "\u0e00" <= b and len(a + b) <= 3]
+    return {stem: 1 + math.log(count) for stem, count in Counter(stems).items()}
+
+
+def names(text: str) -> set[str]:
+    """Stems of the capitalised words within sentences: they mostly survive translation."""
+    return {_stem(word.lower()) for word in _CAPITALISED.findall(text) if word[0].isupper()}
+
+
+def cosine(first: Terms, second: Terms) -> float:
+    shared = sum(weight * second.get(stem, 0.0) for stem, weight in first.items())
+    return shared and shared / (math.hypot(*first.values()) * math.hypot(*second.values()))
+
+
+def share_found(wanted: Terms, text: Terms) -> float:
+    return len(wanted.keys() & text.keys()) / len(wanted) if wanted else 0.0
+
+
+def script_of(text: str) -> str:
+    letters = (letter for letter in text[:: max(1, len(text) // 200)] if letter.isalpha())
+    counts = Counter(unicodedata.name(letter, "?").split()[0] for letter in letters)
+    return max(counts, key=counts.__getitem__, default="")
+
+
+def _stem(word: str) -> str:
+    plain = word if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", word))
+    return plain.removesuffix("s")[:_STEM]
+
+
+@cache
+def _stop_words(language: str) -> frozenset[str]:
+    return frozenset(stopwordsiso.stopwords(language))
+
 
 CANDIDATE = pa.schema(
     [("number", pa.int64())]

@@ -5,7 +5,7 @@ from functools import cache
 
 from pipelines.text.codes import language_names
 from wikinewssum.editions import LANGUAGES, fold, load_edition
-from wikinewssum.records import Site
+from wikinewssum.schema import Site
 
 _MEDIA = re.compile(r"\.(jpe?g|png|gif|svg|tiff?|webp|webm|og[gva]|mp[34]|wav|pdf)\s*$", re.I)
 

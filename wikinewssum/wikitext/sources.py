@@ -6,7 +6,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from pipelines.web.wayback import original_address
-from wikinewssum.records import Citation
+from wikinewssum.schema import Citation
 from wikinewssum.wikitext.dates import find_date, only_date
 from wikinewssum.wikitext.names import Names
 from wikinewssum.wikitext.sections import Section, is_citation

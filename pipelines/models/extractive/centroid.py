@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from pipelines.models.extractive.runner import Extractive, extractive
-from pipelines.models.extractive.selection import Selection
+from pipelines.models.extractive.selection import Extractive, Selection, extractive
 from pipelines.models.extractive.story import Counts, Story, content_counts
 from pipelines.models.system import Setup
 

@@ -1,7 +1,6 @@
 """The opening sentences, with an equal share for each document."""
 
-from pipelines.models.extractive.runner import Extractive, extractive
-from pipelines.models.extractive.selection import Selection
+from pipelines.models.extractive.selection import Extractive, Selection, extractive
 from pipelines.models.system import Setup
 
 

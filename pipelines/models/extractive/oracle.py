@@ -6,11 +6,10 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from pipelines.benchmark.metrics.rouge_tokens import tokenised
-from pipelines.benchmark.metrics.settings import Scoring
 from pipelines.errors import NewssumError
-from pipelines.models.extractive.runner import Extractive, extractive
-from pipelines.models.extractive.selection import Selection
+from pipelines.metrics.metric import Scoring
+from pipelines.metrics.rouge import tokenised
+from pipelines.models.extractive.selection import Extractive, Selection, extractive
 from pipelines.models.extractive.story import counted
 from pipelines.models.system import Setup
 

@@ -1,14 +1,19 @@
-"""The sentences chosen so far, held to a budget."""
+"""An extractive system: a function that chooses sentences until the budget is full."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from pipelines.example import Example
 from pipelines.models.extractive.story import Story
-from pipelines.models.loading import load_tokenizer
-from pipelines.models.system import Budget
+from pipelines.models.system import Budget, Setup
+from pipelines.pretrained import load_tokenizer, weights_fingerprint
+from pipelines.stages.fingerprint import code_fingerprint, fingerprint
+from pipelines.stages.workers import batched, job_count, mapped
 
 _tokenizer = cache(load_tokenizer)
 
@@ -77,3 +82,55 @@ class Selection:
         assert self.budget.tokenizer
         encoded = _tokenizer(self.budget.tokenizer)(texts, add_special_tokens=False, verbose=False)
         return [len(ids) for ids in encoded["input_ids"]]
+
+
+# In characters. Starting workers takes about as long as summarising this much.
+_WORTH_WORKERS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Extractive:
+    # Takes the selection to fill and, only if `reads_reference`, the reference.
+    select: Callable[..., None]
+    budget: Budget
+    fingerprint: str
+    jobs: int
+    reads_reference: bool = False
+    about: dict[str, Any] = field(default_factory=dict)
+
+    def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
+        if self.jobs == 1 or len(examples) < 2 or sum(map(_size, examples)) < _WORTH_WORKERS:
+            yield from map(self._summary, examples)
+            return
+        for summaries in mapped(self._summaries, batched(examples, _size), self.jobs):
+            yield from summaries
+
+    def _summaries(self, examples: list[Example]) -> list[str]:
+        return [self._summary(example) for example in examples]
+
+    def _summary(self, example: Example) -> str:
+        story = Story(example.documents, example.language)
+        if not story:
+            return ""
+        selection = Selection(story, self.budget)
+        self.select(selection, *([example.summary] if self.reads_reference else []))
+        return selection.text()
+
+
+def extractive(
+    module: str,
+    select: Callable[..., None],
+    setup: Setup,
+    weights: str = "",
+    reads_reference: bool = False,
+) -> Extractive:
+    """`module` holds the method's code, and `weights` is whatever else shapes its choice."""
+    budget = setup.budget
+    unit = weights_fingerprint(budget.tokenizer) if budget.tokenizer else "sentences"
+    code = module, code_fingerprint(module)
+    digest = fingerprint(code, budget.size, unit, setup.preset, setup.seed, weights)
+    return Extractive(select, budget, digest, job_count(setup.jobs), reads_reference)
+
+
+def _size(example: Example) -> int:
+    return sum(map(len, example.documents))

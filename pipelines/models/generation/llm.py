@@ -8,20 +8,21 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, GenerationConfig
 
-from pipelines.corpus.example import Example
 from pipelines.errors import NewssumError
+from pipelines.example import Example
 from pipelines.models.checkpoint import Recipe
-from pipelines.models.generation.batching import Source, in_batches
-from pipelines.models.generation.choices import (
+from pipelines.models.generation.generator import (
     DTYPES,
+    Settled,
+    Source,
     check_room,
     choose_selector,
+    in_batches,
     split_selector,
 )
-from pipelines.models.generation.settled import Settled
 from pipelines.models.inputs import plain_ids, prompt_for, source_texts
-from pipelines.models.loading import is_offline, load_tokenizer, load_weights, quiet_loading
 from pipelines.models.system import Budget, Setup
+from pipelines.pretrained import is_offline, load_tokenizer, load_weights, quiet_loading
 
 PROMPT = (
     "Here is some news coverage.\n\n{text}\n\n"

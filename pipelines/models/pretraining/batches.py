@@ -6,9 +6,8 @@ import numpy as np
 from numpy.random import Generator, default_rng
 
 from pipelines.models.fast.batches import Pair
-from pipelines.models.pretraining.tasks import TASKS, Ids, Window
+from pipelines.models.pretraining.tasks import TASKS, Ids, Window, Windows
 from pipelines.models.pretraining.vocabulary import END, START
-from pipelines.models.pretraining.windows import Windows
 
 _VALIDATION_WINDOWS = 256
 # Keep the generators of one seed apart.

@@ -1,21 +1,123 @@
-"""The documents of each kind of input, as a stream."""
+"""The inputs of pretraining, each as a stream of documents. Held-out splits are left out."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
-from typing import NamedTuple
+from itertools import chain, compress, islice
+from pathlib import Path
+from typing import Literal, NamedTuple
 
-from pipelines.corpus.mediawiki import read_header, read_pages
+import numpy as np
+import xxhash
+
+from pipelines.console import log
+from pipelines.corpus.folder import LEDGER, open_dataset
+from pipelines.corpus.hub import download_dataset, is_hub_name
 from pipelines.corpus.view import open_view
 from pipelines.errors import NewssumError, cause_of
-from pipelines.models.pretraining.inputs import Input
 from pipelines.models.pretraining.wikipedia import hidden_prefixes, prose_sentences
 from pipelines.models.training.data import warn_of_gone
-from pipelines.tables import BadRow, Column, read_table
+from pipelines.stages.fingerprint import fingerprint, input_fingerprint
+from pipelines.stages.work import MARKER
+from pipelines.tables import BadRow, Column, is_table, read_table
+from pipelines.tables.columns import language_code
 from pipelines.tables.formats import open_text
-from pipelines.tables.languages import language_code
+from pipelines.text.mediawiki import read_header, read_pages
 from pipelines.text.sentences import sentences
+from pipelines.text.words import words
+
+Kind = Literal["dataset", "dump", "table", "text"]
+
+_TEXT = re.compile(r".*\.te?xt(\.(gz|bz2|xz|zst))?", re.I)
+# The parts of a large dump are named like ....xml-p1p41242.bz2.
+_DUMP = re.compile(r".*\.xml(-p\d+p\d+)?(\.(gz|bz2))?", re.I)
+_HELD_OUT = re.compile(r"(?<![a-z])(test(n?i)?|validation|valid|val|dev)(?![a-z])", re.I)
+
+
+class Input(NamedTuple):
+    kind: Kind
+    path: Path
+    in_folder: bool = False
+
+
+def find_inputs(paths: Sequence[Path], out: Path) -> list[Input]:
+    """In the order given, and by name inside a folder. What is named twice counts once."""
+    if not paths:
+        raise NewssumError("There is nothing to pretrain on: give text files, dumps or datasets.")
+    found: dict[Path, Input] = {}
+    for path in paths:
+        for each in _named(path, out.resolve()):
+            found.setdefault(each.path.resolve(), each)
+    return list(found.values())
+
+
+def input_digest(given: Input) -> str:
+    """By content, so that moving the texts does not stop a run from resuming."""
+    if given.kind != "dataset":
+        return input_fingerprint(given.path)
+    if (given.path / LEDGER).is_file():
+        listed = open_dataset(given.path).ledger["files"]
+        files = [given.path / file["path"] for file in listed if file["split"] == "train"]
+    else:
+        files = sorted(file for file in given.path.rglob("*") if file.is_file())
+    return fingerprint([input_fingerprint(file) for file in files])
+
+
+def _named(path: Path, out: Path) -> list[Input]:
+    if path.is_file():
+        if _HELD_OUT.search(path.name) or path.name == "rejected.parquet":
+            if any((folder / LEDGER).is_file() for folder in path.resolve().parents[:2]):
+                raise NewssumError(
+                    f"{path} is not of its dataset's train split: give the dataset's folder."
+                )
+            raise NewssumError(
+                f"{path} is named like a held-out split: leave it out, or rename it if no model "
+                "is to be scored on it."
+            )
+        return [Input(_kind(path) or "text", path)]
+    if is_hub_name(path):
+        return [Input("dataset", download_dataset(path.as_posix()))]
+    if not path.is_dir():
+        raise NewssumError(f"{path} is missing: give a text file, a folder, a dump or a dataset.")
+    if path.resolve() == out:
+        raise NewssumError(f"{path} is both an input and the output: give another --out.")
+    skipped: list[Path] = []
+    found = list(_walk(path, out, skipped))
+    if skipped:
+        log.warning(
+            "Left out of %s, as held-out splits or of no known kind: %d, such as %s.",
+            *(path, len(skipped), skipped[0].relative_to(path)),
+        )
+    if not found:
+        raise NewssumError(f"{path} holds no text: give .txt files, tables, dumps or datasets.")
+    return found
+
+
+def _walk(folder: Path, out: Path, skipped: list[Path]) -> Iterator[Input]:
+    if (folder / LEDGER).is_file():
+        yield Input("dataset", folder)
+        return
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.resolve() == out:
+            continue
+        # A work folder's stage outputs hold the rows of every split.
+        if _HELD_OUT.search(path.name) or (path / MARKER).is_file():
+            skipped.append(path)
+        elif path.is_dir():
+            yield from _walk(path, out, skipped)
+        elif kind := _kind(path):
+            yield Input(kind, path, in_folder=True)
+        else:
+            skipped.append(path)
+
+
+def _kind(path: Path) -> Kind | None:
+    if _DUMP.fullmatch(path.name):
+        return "dump"
+    if is_table(path):
+        return "table"
+    return "text" if _TEXT.fullmatch(path.name) else None
+
 
 UNITS = ("auto", "line", "block", "file")
 
@@ -137,3 +239,45 @@ def _unwrapped(text: str) -> str:
     breaks = _INNER_BREAK.findall(text)
     within_sentences = sum(last not in ".!?…" and first.islower() for last, first in breaks)
     return _INNER_BREAK.sub(r"\1 ", text) if 3 * within_sentences > len(breaks) else text
+
+
+# Keeps the datasets' validation and test texts out of what the other inputs bring.
+#
+# A crawl, or the table that a dataset was built from, holds its test articles. Sentences are
+# compared, since such copies differ in their headlines, their ends and where documents are cut.
+
+# Unrelated texts share shorter sentences by chance.
+_FEWEST_WORDS = 6
+
+
+def scored_documents(inputs: Sequence[Input]) -> Iterator[Document]:
+    """The texts and summaries of every split but train. A dataset alone has none to compare."""
+    views = [open_view(each.path) for each in inputs if each.kind == "dataset" and inputs[1:]]
+    for view in views:
+        for example in chain(*(view.examples(s) for s in view.splits if s != "train")):
+            for text in (example.summary, *example.documents):
+                yield Document(text, example.language)
+
+
+class Unseen:
+    """Sentences that no model may be trained on, at eight bytes each."""
+
+    def __init__(self, sentences: Iterable[str]) -> None:
+        self._keys = np.unique(np.fromiter(filter(None, map(_key, sentences)), np.uint64))
+        self.documents_met = 0
+
+    def removed_from(self, sentences: list[str]) -> list[str]:
+        """The other sentences, or none if the document is mostly a copy."""
+        if not len(self._keys):
+            return sentences
+        keys = np.fromiter(map(_key, sentences), np.uint64)
+        copied = self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
+        self.documents_met += bool(copied.any())
+        mostly = 2 * copied.sum() > np.count_nonzero(keys)
+        return [] if mostly else list(compress(sentences, ~copied))
+
+
+def _key(sentence: str) -> int:
+    """0 for a sentence too short to compare."""
+    found = words(sentence)
+    return xxhash.xxh3_64_intdigest(" ".join(found).encode()) if len(found) >= _FEWEST_WORDS else 0

@@ -7,18 +7,20 @@ from typing import Any
 
 from pipelines.config import PRESETS, Names, as_names, check_choice
 from pipelines.console import log
-from pipelines.corpus.pool import job_count
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, as_paths
 from pipelines.models.checkpoint import Recipe
-from pipelines.models.loading import require_models
-from pipelines.models.pretraining.documents import UNITS
-from pipelines.models.pretraining.inputs import find_inputs
-from pipelines.models.pretraining.sizes import SIZES, Size, new_bart
-from pipelines.models.training.outcome import Outcome
-from pipelines.models.training.paper import announce_paper
-from pipelines.models.training.schedule import Schedule, check_positive
-from pipelines.models.training.settings import named_languages
+from pipelines.models.pretraining.documents import UNITS, find_inputs
+from pipelines.models.pretraining.settings import SIZES, Size, new_bart
+from pipelines.models.training.folder import Outcome
+from pipelines.models.training.settings import (
+    Schedule,
+    announce_paper,
+    check_positive,
+    named_languages,
+)
+from pipelines.pretrained import require_models
+from pipelines.stages.workers import job_count
 
 _SHORTEST_WINDOW = 16
 
@@ -59,7 +61,7 @@ def pretrain(
     require_models()
     from pipelines.models.pretraining.batches import Batches, frequency_loss, validation_pairs
     from pipelines.models.pretraining.corpus import Encoding, open_corpus, prepare_corpus
-    from pipelines.models.pretraining.paper import against_paper
+    from pipelines.models.pretraining.settings import against_paper
     from pipelines.models.pretraining.vocabulary import for_transformers
     from pipelines.models.training import folder
     from pipelines.models.training.loop import fit

@@ -12,7 +12,7 @@ from mwparserfromhell import nodes
 from mwparserfromhell.parser import ParserError
 from mwparserfromhell.wikicode import Wikicode
 
-from pipelines.corpus.mediawiki import Header
+from pipelines.text.mediawiki import Header
 from pipelines.text.sentences import sentences
 
 _HOLE = "\ufffc"

@@ -10,9 +10,8 @@ from pipelines.config import PRESETS, check_choice
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
 from pipelines.models.checkpoint import read_recipe
-from pipelines.models.loading import require_models, weights_fingerprint
 from pipelines.models.training.data import Survey, data_for, open_splits
-from pipelines.models.training.outcome import Outcome
+from pipelines.models.training.folder import Outcome
 from pipelines.models.training.settings import (
     SCENARIOS,
     against_paper,
@@ -20,6 +19,7 @@ from pipelines.models.training.settings import (
     given_settings,
     named_languages,
 )
+from pipelines.pretrained import require_models, weights_fingerprint
 
 
 def train(

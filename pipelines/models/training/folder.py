@@ -3,8 +3,7 @@
 resume/run.json     what is being trained
 resume/state.pt     weights, optimiser and losses at the last save
 resume/best-STEP/   the best checkpoint so far
-curves/             TensorBoard's files
-"""
+curves/             TensorBoard's files"""
 
 import filecmp
 import json
@@ -12,12 +11,20 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipelines.errors import NewssumError
 from pipelines.files import check_format, read_json, remove_temporaries, replacing, write_json
 from pipelines.locks import holding
+
+# A run's folder. The model appears at its top only when the run has ended.
+#
+# resume/run.json     what is being trained
+# resume/state.pt     weights, optimiser and losses at the last save
+# resume/best-STEP/   the best checkpoint so far
+# curves/             TensorBoard's files
 
 if TYPE_CHECKING:
     # Publishing reads this folder too, and needs no torch.
@@ -141,3 +148,30 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A checkpoint's folder and the content of its training.json."""
+
+    folder: Path
+    record: dict[str, Any]
+
+    @property
+    def steps(self) -> int:
+        return self.record["schedule"]["steps"]
+
+    @property
+    def best_step(self) -> int:
+        return self.record["best_step"]
+
+    @property
+    def best_loss(self) -> float:
+        return self.record["best_loss"]
+
+    @property
+    def initial_loss(self) -> float:
+        return self.record["losses"][0]["validation"]
+
+    def as_json(self) -> dict[str, Any]:
+        return {"folder": str(self.folder), **self.record}

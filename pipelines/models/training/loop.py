@@ -13,16 +13,16 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from pipelines.console import log, progress
-from pipelines.corpus.fingerprint import fingerprint
 from pipelines.errors import NewssumError
 from pipelines.files import replacing
 from pipelines.models.checkpoint import save_checkpoint
 from pipelines.models.fast.batches import Pair
 from pipelines.models.fast.step import Stepper
 from pipelines.models.training import folder
-from pipelines.models.training.outcome import Outcome
+from pipelines.models.training.folder import Outcome
 from pipelines.models.training.processes import Processes
 from pipelines.models.training.run import History, Run, end
+from pipelines.stages.fingerprint import fingerprint
 
 # A loss is read this many steps late, so that the GPU always has work queued.
 _LAG = 4

@@ -13,7 +13,7 @@ import torch.distributed as dist
 
 from pipelines.console import log
 from pipelines.errors import NewssumError
-from pipelines.models.loading import pick_device
+from pipelines.pretrained import pick_device
 
 Result = TypeVar("Result")
 

@@ -10,9 +10,9 @@ from pipelines.console import log
 from pipelines.files import read_json
 from pipelines.models.checkpoint import Recipe
 from pipelines.models.training import folder
-from pipelines.models.training.outcome import Outcome
+from pipelines.models.training.folder import Outcome
 from pipelines.models.training.processes import Processes
-from pipelines.models.training.schedule import OPERATIONAL, Schedule
+from pipelines.models.training.settings import OPERATIONAL, Schedule
 
 
 @dataclass(frozen=True)

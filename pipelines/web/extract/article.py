@@ -1,5 +1,6 @@
 """The extractor's recipe: parse once, read the metadata, narrow the page, name the parts."""
 
+import warnings
 from dataclasses import replace
 
 from selectolax.lexbor import LexborHTMLParser
@@ -7,17 +8,26 @@ from selectolax.lexbor import LexborHTMLParser
 from pipelines.text.language import detect_language
 from pipelines.web.extract.body import find_body
 from pipelines.web.extract.dates import find_date
-from pipelines.web.extract.document import MAX_BYTES, parse, remove
+from pipelines.web.extract.document import MAX_BYTES, parse, read_pdf, remove
 from pipelines.web.extract.headline import find_headline, title_of
 from pipelines.web.extract.layout import Block, read_blocks
 from pipelines.web.extract.listing import is_listing
 from pipelines.web.extract.metadata import Metadata, read_metadata, stated_body
-from pipelines.web.extract.pdf import read_pdf
 from pipelines.web.extract.records import Extracted, Rules, Unreadable
-from pipelines.web.extract.second_opinion import second_opinion
 from pipelines.web.extract.standfirst import find_standfirst, stand_in
-from pipelines.web.extract.strings import ends_sentence, is_garbled, same
+from pipelines.web.extract.strings import ends_sentence, is_garbled, same, tidy
 from pipelines.web.wayback import original_address
+
+
+def second_opinion(tree: LexborHTMLParser) -> list[str]:
+    # Imported here: it takes longer to load than most runs of `newssum extract` take in all.
+    with warnings.catch_warnings(action="ignore"):  # It warns of a proxy library that we never use.
+        import trafilatura
+
+    tree.strip_tags(["script", "style", "svg", "nav", "footer", "aside"])
+    text = trafilatura.extract(tree.html, fast=True, include_comments=False, favor_precision=True)
+    return [*filter(None, map(tidy, (text or "").split("\n")))]
+
 
 # With less text than this, narrowing may have settled on a caption or a notice.
 _SURE = 250

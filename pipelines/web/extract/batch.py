@@ -1,16 +1,131 @@
-"""Extracting many pages, of which none can stop the others."""
+"""Extract many pages in child processes, so that a hang or a crash costs only its own page."""
 
+import atexit
+import faulthandler
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pipelines.console import log
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, as_paths
 from pipelines.web.extract.article import extract_article
-from pipelines.web.extract.isolation import Died, isolated
 from pipelines.web.extract.records import Extracted, Rules
+
+# Calls made in a child process, so that a hang or a crash in native code costs one call only.
+#
+# The child is a plain subprocess: that works from any thread and from inside a pool's worker.
+
+Result = TypeVar("Result")
+_Child = subprocess.Popen[bytes]
+_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# By process id, so that a forked process never talks to its parent's children.
+_idle: dict[int, list[_Child]] = {}
+
+
+class Died(Exception):
+    """The call ended its process. The argument is "too_slow" or "crashed"."""
+
+
+def isolated(function: Callable[..., Result], *arguments: Any, seconds: float) -> Result:
+    """`function(*arguments)`. What it raises is raised here."""
+    with suppress(_Killed):
+        return _call(function, arguments, seconds, fresh=False)
+    # The cause may lie outside this call, as when memory ran short, so a new child tries again.
+    try:
+        return _call(function, arguments, seconds, fresh=True)
+    except _Killed:
+        raise Died("crashed") from None
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Whatever a library prints must not land among the answers.
+    answers = os.dup(1)
+    silence = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(silence, 1)
+    with suppress(EOFError, OSError, pickle.UnpicklingError), os.fdopen(answers, "wb") as out:
+        answer: tuple[Any, Exception | None] = None, None
+        while True:
+            pickle.dump(answer, out)
+            out.flush()
+            function, arguments, seconds = pickle.load(sys.stdin.buffer)
+            # This watchdog needs neither the interpreter's lock nor a living parent.
+            faulthandler.dump_traceback_later(seconds, exit=True, file=silence)
+            try:
+                answer = function(*arguments), None
+            except Exception as error:
+                answer = None, error
+            faulthandler.cancel_dump_traceback_later()
+
+
+class _Killed(Exception):
+    pass
+
+
+def _call(
+    function: Callable[..., Result], arguments: tuple[Any, ...], seconds: float, fresh: bool
+) -> Result:
+    idle = _idle.setdefault(os.getpid(), [])
+    try:
+        child = _start() if fresh else idle.pop()
+    except IndexError:
+        child = _start()
+    assert child.stdin and child.stdout
+    began = time.monotonic()
+    try:
+        pickle.dump((function, arguments, seconds), child.stdin)
+        child.stdin.flush()
+        result, error = pickle.load(child.stdout)
+    except BaseException as cause:
+        _stop(child)
+        if not isinstance(cause, EOFError | OSError | pickle.UnpicklingError):
+            raise
+        raise (Died("too_slow") if time.monotonic() - began >= seconds else _Killed()) from None
+    idle.append(child)
+    if error:
+        raise error
+    return result
+
+
+def _start() -> _Child:
+    child = subprocess.Popen(
+        [sys.executable, "-c", _START, *sys.path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=os.environ | _ONE_THREAD,
+    )
+    assert child.stdout
+    try:
+        pickle.load(child.stdout)
+    except (EOFError, pickle.UnpicklingError):
+        _stop(child)
+        raise NewssumError(
+            "The extractor's process did not start: check free memory, or reinstall newssum."
+        ) from None
+    return child
+
+
+def _stop(child: _Child) -> None:
+    child.kill()
+    with suppress(OSError), child:
+        pass
+
+
+@atexit.register
+def _stop_idle() -> None:
+    for child in _idle.pop(os.getpid(), []):
+        _stop(child)
+
 
 if TYPE_CHECKING:
     from pipelines.web.extract.page_files import PageFile
@@ -45,7 +160,7 @@ def extract_files(
     paths: PathLike | Iterable[PathLike], jobs: int | None = None, rules: Rules | None = None
 ) -> Iterator[Row]:
     """A row for each page in HTML, PDF and WARC files and in folders of them, in input order."""
-    from pipelines.corpus.pool import job_count
+    from pipelines.stages.workers import job_count
     from pipelines.web.extract.page_files import read_pages
 
     count = job_count(jobs)

@@ -7,7 +7,7 @@ from functools import cache
 
 from selectolax.lexbor import LexborHTMLParser
 
-from pipelines.text.months import month_numbers
+from pipelines.text.codes import month_numbers
 from pipelines.web.extract.layout import Block
 from pipelines.web.extract.metadata import Metadata
 

@@ -1,0 +1,133 @@
+"""Pairs from the pages that crawls have stored."""
+
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, astuple
+from pathlib import Path
+
+import pyarrow as pa
+
+from dacsa.crawling.record import FILE, Address, CrawlRecord, open_record, standing
+from dacsa.outlets import Outlet, load_outlets, owner_of
+from dacsa.schema import PAIR
+from pipelines.files import PathLike
+from pipelines.stages.runner import Runner
+from pipelines.stages.shards import Row, Shard
+from pipelines.web.extract import Extracted, Rules, extract_safely
+from pipelines.web.records import Outcome, Record
+from pipelines.web.store import PageStore, read_body
+from pipelines.web.urls import host_of, is_home_page, site_of
+
+# Pages on their way in are pairs without their text, and with what it takes to get it.
+STORED = pa.schema([*PAIR, *((name, pa.string()) for name in ("type", "record", "rules"))])
+LOADED = pa.schema([*PAIR, ("type", pa.string()), ("body", pa.large_binary())])
+PAGES_PER_SHARD = 128
+NO_TEXT = {"summary": "", "article": ""}
+
+
+def page_row(outcome: Outcome) -> Row:
+    return NO_TEXT | {
+        "url": outcome.final_url,
+        "archive_url": outcome.archive_url,
+        "captured_at": outcome.captured_at,
+        "type": outcome.content_type,
+        "problem": outcome.reason or ("home_page" if is_home_page(outcome.final_url) else None),
+    }
+
+
+def extract_crawled(pages: pa.Table, folder: Path) -> pa.Table:
+    rows = pages.to_pylist()
+    for row in rows:
+        if not row["problem"]:
+            body = read_body(folder, Record(*json.loads(row["record"])))
+            rules = Rules(**json.loads(row["rules"]))
+            _fill(row, extract_safely(body, row["url"], row["type"], rules))
+    return pa.Table.from_pylist(rows, PAIR)
+
+
+def extract_loaded(pages: pa.Table, outlets: Sequence[Outlet]) -> pa.Table:
+    rows = pages.to_pylist()
+    for row in rows:
+        found = None
+        if not row["url"] and not row["problem"]:
+            # Only the page itself can tell whose it is, and so which rules apply.
+            found = extract_safely(row["body"])
+            row["url"] = found.url if host_of(found.url) else None
+        owner = owner_of(row["url"], outlets) if row["url"] else None
+        if row["url"]:
+            row["source"] = owner.name if owner else site_of(row["url"])
+        if not row["problem"]:
+            rules = owner.rules if owner else Rules()
+            if not found or rules != Rules():
+                found = extract_safely(row["body"], row["url"] or "", row["type"] or "", rules)
+            _fill(row, found)
+    return pa.Table.from_pylist(rows, PAIR)
+
+
+def _fill(row: Row, found: Extracted) -> None:
+    row.update(
+        title=found.title,
+        summary=found.summary,
+        summary_origin=found.summary_origin,
+        article=found.text,
+        date=found.date or row["date"],
+        problem=found.problem,
+    )
+
+
+def read_crawl(runner: Runner, outlets_file: PathLike | None = None) -> tuple[list[Shard], int]:
+    """A row for each address that a crawl took up, and how many are still to be fetched."""
+    if not (runner.work / FILE).exists():
+        return [], 0
+    shards: list[Shard] = []
+    to_retry = 0
+    with open_record(runner.work) as record, PageStore(runner.work / "pages") as store:
+        for outlet in sorted(load_outlets(outlets_file, record.outlets()), key=lambda o: o.name):
+            more, waiting = plan_outlet(runner, record, store, outlet)
+            shards += more
+            to_retry += waiting
+    return runner.map(extract_crawled, shards, folder=store.folder), to_retry
+
+
+def plan_outlet(
+    runner: Runner, record: CrawlRecord, store: PageStore, outlet: Outlet
+) -> tuple[list[Shard], int]:
+    """The input of `extract_crawled` for one outlet, and its number of pages to retry."""
+    to_retry = 0
+
+    def tables() -> Iterator[pa.Table]:
+        nonlocal to_retry
+        rows = []
+        for address in record.addresses(outlet.name):
+            outcome = standing(address, store).outcome
+            to_retry += outcome.status == "retry"
+            rows.append(_stored_row(outlet, address, outcome))
+            # The address decides where a shard ends, so new pages leave other shards as they were.
+            if zlib.crc32(address.url.encode()) % PAGES_PER_SHARD == 0:
+                yield pa.Table.from_pylist(rows, STORED)
+                rows = []
+        if rows:
+            yield pa.Table.from_pylist(rows, STORED)
+
+    shards = runner.store("crawled", tables())
+    return shards, to_retry
+
+
+def known_outlets(runner: Runner, outlets_file: PathLike | None) -> list[Outlet]:
+    crawled: list[Outlet] = []
+    if (runner.work / FILE).exists():
+        with open_record(runner.work) as record:
+            crawled = record.outlets()
+    return load_outlets(outlets_file, crawled)
+
+
+def _stored_row(outlet: Outlet, address: Address, outcome: Outcome) -> Row:
+    row = page_row(outcome) | {"source": outlet.name, "date": address.date or None}
+    row["place"] = address.url
+    if outcome.status == "ok" and not outlet.shares_site(outcome.final_url):
+        row["problem"] = "redirected_off_site"
+    if row["problem"] or not outcome.record:
+        return row | {"url": address.url}
+    record, rules = json.dumps(astuple(outcome.record)), json.dumps(asdict(outlet.rules))
+    return row | {"record": record, "rules": rules}

@@ -1,0 +1,180 @@
+"""What `model:` and `llm:` share: their settings, and decoding in batches of similar length."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import torch
+
+from pipelines.console import log
+from pipelines.errors import NewssumError
+from pipelines.models.checkpoint import Recipe
+from pipelines.models.inputs import make_selector
+from pipelines.models.system import Setup, System
+from pipelines.pretrained import pick_device, weights_fingerprint
+from pipelines.stages.fingerprint import code_fingerprint, fingerprint
+
+if TYPE_CHECKING:
+    import torch
+
+DTYPES = {"fp32": "float32", "bf16": "bfloat16"}
+
+
+def split_selector(argument: str, setup: Setup) -> tuple[str, str | None]:
+    """The model and the selector that was asked for, by NAME@SELECTOR or else by the option."""
+    name, at, selector = argument.rpartition("@")
+    if not at or Path(argument).is_dir():
+        return argument, setup.generation.selector
+    return name, selector
+
+
+def choose_selector(asked: str | None, trained_with: str | None, setup: Setup) -> str:
+    if asked:
+        return asked
+    if setup.preset == "paper" and setup.multi_document:
+        return "kmeans:mbert"
+    # The oracle reads the reference, so having trained with it is no request for it.
+    if trained_with and trained_with != "oracle":
+        return trained_with
+    return "centroid" if setup.multi_document else "none"
+
+
+def choose_precision(setup: Setup, device: "torch.device") -> str:
+    import torch
+
+    if setup.generation.precision:
+        return setup.generation.precision
+    if device.type != "cuda":
+        return "fp32"
+    return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp32"
+
+
+def check_room(name: str, tokens: int, limit: int | None) -> None:
+    if limit and tokens > limit:
+        raise NewssumError(f"{name} has room for {limit} tokens, not {tokens}: ask for fewer.")
+
+
+@dataclass(frozen=True)
+class Settled:
+    name: str
+    recipe: Recipe
+    selector: System | None
+    decoding: dict[str, Any]
+    device: torch.device
+    precision: str
+    batch_size: int
+    fingerprint: str
+    reads_reference: bool
+    about: dict[str, Any]
+
+    @classmethod
+    def settle(
+        cls,
+        name: str,
+        recipe: Recipe,
+        selector_name: str,
+        decoding: dict[str, Any],
+        setup: Setup,
+        *,
+        gpu_batch: int,
+        cpu_batch: int,
+        search: str,
+        prompt: str,
+        **own_fields: Any,
+    ) -> Self:
+        """`search` describes the decoding, and `prompt` is as the user would give it."""
+        selector = make_selector(selector_name, name, recipe, setup)
+        device = pick_device(setup.device)
+        precision = choose_precision(setup, device)
+        shaping = recipe, selector and selector.fingerprint, decoding, precision, device.type
+        revision = weights_fingerprint(name)
+        method = selector.about.get("description") if selector else None
+        about = {
+            "model": name,
+            "revision": revision,
+            # A model's card takes its scores by this.
+            "weights": revision,
+            "prompt": prompt,
+            "selector": selector_name,
+            "source_tokens": recipe.source_tokens,
+            "decoding": decoding,
+            "precision": precision,
+            "description": (
+                f"selector {selector_name}{f' ({method})' if method else ''}, "
+                f"{recipe.source_tokens} tokens in, {search}, {precision}, "
+                f"prompt {json.dumps(prompt, ensure_ascii=False)}, "
+                f"model {name} at revision {revision[:12]}"
+            ),
+        }
+        return cls(
+            name,
+            recipe,
+            selector,
+            decoding,
+            device,
+            precision,
+            setup.generation.batch_size or (gpu_batch if device.type == "cuda" else cpu_batch),
+            fingerprint(code_fingerprint(cls.__module__), revision, *shaping),
+            bool(selector and selector.reads_reference),
+            about,
+            **own_fields,
+        )
+
+
+# In batches. A wider window pads less, and loses more when a run is stopped.
+_WINDOW = 8
+
+
+class Source(NamedTuple):
+    ids: list[int]
+    # A batch never mixes groups.
+    group: str = ""
+
+
+def in_batches(
+    sources: Iterable[Source], decode: Callable[[list[Source]], list[str]], size: int
+) -> Iterator[str]:
+    waiting = iter(sources)
+    while window := list(islice(waiting, _WINDOW * size)):
+        made: dict[int, str] = {}
+        # The longest go first, so that a lack of memory shows at once.
+        order = sorted(enumerate(window), key=lambda row: (row[1].group, -len(row[1].ids)))
+        for _, group in groupby(order, lambda row: row[1].group):
+            rows = list(group)
+            while batch := rows[:size]:
+                texts = _attempt(decode, [source for _, source in batch])
+                if texts is None:
+                    size = _halved(len(batch))
+                    continue
+                made.update(zip((number for number, _ in batch), texts, strict=True))
+                del rows[: len(batch)]
+        # On one line, as ROUGE-Lsum would take a stray line break for the only sentence end.
+        yield from (" ".join(made[number].split()) for number in range(len(window)))
+
+
+def _attempt(decode: Callable[[list[Source]], list[str]], batch: list[Source]) -> list[str] | None:
+    """None if memory ran out. Leaving the handler frees the tensors that its traceback holds."""
+    try:
+        return decode(batch)
+    except MemoryError:
+        return None
+    except RuntimeError as error:
+        if "out of memory" in str(error) or "can't allocate memory" in str(error):
+            return None
+        raise
+
+
+def _halved(size: int) -> int:
+    import torch
+
+    if size == 1:
+        raise NewssumError(
+            "One example does not fit in memory: lower --beams, --source-tokens or --max-tokens, "
+            "or use another --device."
+        )
+    log.warning("Out of memory with a batch of %d: going on with %d.", size, size // 2)
+    torch.cuda.empty_cache()
+    return size // 2

@@ -1,0 +1,174 @@
+"""The costlier figures, on a sample: ROUGE recall, abstractivity and near copies."""
+
+import math
+import random
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from pipelines.corpus.folder import Dataset
+from pipelines.corpus.view import read_training
+from pipelines.example import Example, is_multi_document
+from pipelines.metrics import Scoring, score_family
+from pipelines.models.registry import load_system
+from pipelines.models.system import Budget, Setup
+from pipelines.stages.shards import Row
+from pipelines.text.duplicates import connected_groups, near_copies, signature, signature_matrix
+from pipelines.text.words import words
+
+
+def sample_rows(dataset: Dataset, language: str, size: int, seed: int) -> Iterator[tuple[str, Row]]:
+    """Rows with their splits. Only the row groups that hold one are read."""
+    total = sum(dataset.sizes[language].values())
+    chosen = sorted(random.Random(f"{seed} {language}").sample(range(total), min(size, total)))
+    start = 0
+    for file in (file for file in dataset.ledger["files"] if file["language"] == language):
+        with pq.ParquetFile(dataset.folder / file["path"]) as parquet:
+            for group in range(parquet.num_row_groups):
+                end = start + parquet.metadata.row_group(group).num_rows
+                if here := chosen[bisect_left(chosen, start) : bisect_left(chosen, end)]:
+                    rows = parquet.read_row_group(group).take([n - start for n in here])
+                    yield from ((file["split"], row) for row in rows.to_pylist())
+                start = end
+
+
+def as_example(split: str, row: Row) -> Example | None:
+    """None for a row that has lost its summary or all its documents."""
+    texts = [s["text"] for s in row["sources"]] if "sources" in row else [row.get("article")]
+    documents = tuple(text for text in texts if text and text.strip())
+    summary = row.get("news") or row.get("summary") or ""
+    if not (documents and summary.strip()):
+        return None
+    source, crossing = row.get("source"), row.get("cross_lingual")
+    return Example(row["id"], row["language"], documents, summary, split, source, crossing)
+
+
+ABSTRACTIVITY = ("coverage", "density", "compression", "abstractivity", "novel1", "novel4")
+_BUDGET = Budget(3)
+_ROWS = 500
+_LEAST_PER_LANGUAGE = 30
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """`size` is in rows per language; None shares a small sample among the languages."""
+
+    size: int | None = None
+    seed: int = 0
+    selectors: tuple[str, ...] = ()
+    budget: Budget = _BUDGET
+
+
+def measure_sample(dataset: Dataset, sampling: Sampling, jobs: int) -> dict[str, Any]:
+    size = sampling.size or max(_ROWS // len(dataset.sizes), _LEAST_PER_LANGUAGE)
+    examples: list[Example] = []
+    stands_for: list[float] = []
+    for language, splits in dataset.sizes.items():
+        drawn = [as_example(*row) for row in sample_rows(dataset, language, size, sampling.seed)]
+        examples += filter(None, drawn)
+        stands_for += [sum(splits.values()) / len(drawn)] * (len(examples) - len(stands_for))
+    values = _scores(dataset, examples, sampling, jobs) if examples else {}
+    weights = np.array(stands_for)
+
+    def figures(chosen: Sequence[int]) -> dict[str, Any]:
+        means = {name: _mean(each[chosen], weights[chosen]) for name, each in values.items()}
+        return {"rows": len(chosen), "measures": means}
+
+    def grouped(chosen: Sequence[int], key: str) -> dict[str, list[int]]:
+        groups: dict[str, list[int]] = {}
+        for n in chosen:
+            if (name := getattr(examples[n], key)) is not None:
+                groups.setdefault(name, []).append(n)
+        return groups
+
+    everything = list(range(len(examples)))
+    tokenizer = sampling.budget.tokenizer
+    return {
+        "seed": sampling.seed,
+        "every_row": all(weight == 1 for weight in stands_for),
+        "selectors": list(map(_public, sampling.selectors)),
+        "budget": f"{sampling.budget.size} "
+        + (f"tokens of {_public(tokenizer)}" if tokenizer else "sentences"),
+        "all": figures(everything),
+        "languages": {
+            language: {"all": figures(rows)}
+            | {
+                f"{key}s": {name: figures(group) for name, group in grouped(rows, key).items()}
+                for key in ("split", "source")
+            }
+            for language, rows in grouped(everything, "language").items()
+        },
+        "near_copies": _near_copies(examples),
+    }
+
+
+def _scores(
+    dataset: Dataset, examples: list[Example], sampling: Sampling, jobs: int
+) -> dict[str, np.ndarray]:
+    summaries = [example.summary for example in examples]
+    languages = [example.language for example in examples]
+    documents = [example.documents for example in examples]
+    # Recall of words and word pairs needs no sentences, and one line makes ROUGE-Lsum cheap.
+    texts = {"input": [" ".join(each).replace("\n", " ") for each in documents]}
+    setup = Setup(
+        sampling.budget,
+        partial(read_training, dataset.folder, sampling.seed),
+        seed=sampling.seed,
+        jobs=jobs,
+        multi_document=is_multi_document(examples),
+    )
+    for name in sampling.selectors:
+        texts[_public(name)] = list(load_system(name, setup).summarize(examples))
+    references, scoring = [[summary] for summary in summaries], Scoring(split_lines=False)
+    rouge = score_family("rouge", list(texts.values()), references, None, languages, scoring)
+    [copied] = score_family("abstractivity", [summaries], references, documents, languages, scoring)
+    return {
+        f"{name}_{metric}": scores[metric]
+        for name, scores in zip(texts, rouge, strict=True)
+        for metric in ("rouge1_recall", "rouge2_recall")
+    } | {name: copied[name] for name in ABSTRACTIVITY}
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> dict[str, float | None]:
+    """The mean over the rows that the sample stands for, and half of its 95% interval."""
+    known = ~np.isnan(values)
+    values, weights = values[known], weights[known]
+    if not len(values):
+        return {"mean": None, "margin": None}
+    mean = float(np.average(values, weights=weights))
+    if len(values) == 1 and weights[0] > 1:
+        return {"mean": round(mean, 4), "margin": None}
+    # A row that stands only for itself adds no error.
+    spread = (weights * (weights - 1) * (values - mean) ** 2).sum() / weights.sum() ** 2
+    freedom = max(len(values) - 1, 1)
+    student = 1.96 + 2.4 / freedom + 3 / freedom**2 + 5.35 / freedom**4  # the t quantile, to 2%
+    margin = student * math.sqrt(spread * len(values) / freedom)
+    return {"mean": round(mean, 4), "margin": round(margin, 4)}
+
+
+def _near_copies(examples: Sequence[Example]) -> int:
+    """How many of the rows have an input that nearly copies one of another split among them."""
+    signatures = b"".join(signature(words(" ".join(example.documents))) for example in examples)
+    pairs = list(near_copies(signature_matrix(signatures))) if examples else []
+    groups = connected_groups(len(examples), pairs)
+    splits = Counter(
+        group for group, _ in set(zip(groups, (e.split for e in examples), strict=True))
+    )
+    return sum(splits[group] > 1 for group in groups)
+
+
+def _public(name: str) -> str:
+    """A model's folder is named without the path to it."""
+    family, colon, model = name.rpartition(":")
+    return (
+        family + colon + Path(model).resolve().name
+        if Path(model).exists() and (colon or "/" in model)
+        else name
+    )

@@ -1,0 +1,42 @@
+"""All of a dataset's figures, redoing only those whose data, code or settings have changed."""
+
+from pathlib import Path
+from typing import Any
+
+from pipelines.corpus.folder import STATISTICS, Dataset
+from pipelines.errors import NewssumError
+from pipelines.files import read_json
+from pipelines.report.counts import count_rows
+from pipelines.report.sampled import Sampling, measure_sample
+from pipelines.stages.fingerprint import code_fingerprint, fingerprint
+from pipelines.stages.workers import job_count
+
+_FORMAT = 1
+# score_family imports these by name, which hides them from the fingerprint of this module.
+_METRICS = ("pipelines.metrics.rouge", "pipelines.metrics.abstractivity")
+
+
+def compute_statistics(
+    dataset: Dataset, sampling: Sampling, jobs: int | None, known: dict[str, Any]
+) -> dict[str, Any]:
+    workers = job_count(jobs)
+    code = [code_fingerprint(module) for module in (__name__, *_METRICS)]
+    key = fingerprint(dataset.ledger["files"], dataset.ledger["splits"], code)
+    same = known.get("key") == key
+    sample = known.get("sample", {}) if same else {}
+    # A selector's weights may have changed under the same name.
+    if sampling.selectors or sample.get("key") != fingerprint(sampling):
+        # A selector's name may be a local path, which must not shape the file.
+        sample_key = None if sampling.selectors else fingerprint(sampling)
+        sample = {"key": sample_key, **measure_sample(dataset, sampling, workers)}
+    counts = known["counts"] if same and "counts" in known else count_rows(dataset, workers)
+    return {"format": _FORMAT, "key": key, "counts": counts, "sample": sample}
+
+
+def stored_statistics(folder: Path) -> dict[str, Any]:
+    """Empty where the file is missing or damaged: it can always be computed again."""
+    try:
+        found = read_json(folder / STATISTICS)
+    except (FileNotFoundError, NewssumError):
+        return {}
+    return found if isinstance(found, dict) else {}

@@ -1,0 +1,154 @@
+"""The stage runner. A rerun redoes exactly the shards whose code, settings or input changed."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, as_completed
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from pipelines.console import progress
+from pipelines.errors import NewssumError
+from pipelines.files import PathLike, write_json
+from pipelines.stages.fingerprint import code_fingerprint, fingerprint, input_fingerprint
+from pipelines.stages.shards import Shard, write_shard
+from pipelines.stages.work import MARKER, open_work
+from pipelines.stages.workers import cluster_pool, job_count, process_pool
+
+Tables = Callable[..., Iterable[pa.Table]]
+# A task's receipt, which lists its shards once they are all written, and its arguments.
+_Task = tuple[Path, tuple[Any, ...]]
+
+
+class Runner:
+    """Runs plain functions and keeps their tables as shards in the work folder.
+
+    Positional settings are part of a result's key. Keyword arguments are not: they are for
+    things such as a folder's place, whose content the inputs already name.
+    """
+
+    def __init__(self, work: Path, jobs: int, stack: ExitStack, scheduler: str | None) -> None:
+        self.work = work
+        self._jobs = jobs
+        self._stack = stack
+        self._clustered = scheduler is not None
+        # A cluster is reached at once, so that a wrong address shows before the long work.
+        self._executor = stack.enter_context(cluster_pool(scheduler)) if scheduler else None
+
+    def map(
+        self, stage: Callable[..., pa.Table], shards: Sequence[Shard], *settings: Any, **places: Any
+    ) -> list[Shard]:
+        """Run `stage(table, *settings, **places)` on each shard, giving one shard for each."""
+        common = fingerprint(settings)
+        tasks: list[_Task] = [
+            (self._receipt(stage, common, shard.digest), (stage, shard, settings, places))
+            for shard in shards
+        ]
+        return [shard for (shard,) in self._run(stage, _apply, tasks)]
+
+    def read(self, reader: Tables, files: Sequence[Path], *settings: Any) -> list[list[Shard]]:
+        """Run `reader(file, *settings)` on each file, giving the shards of each."""
+        common = fingerprint(settings)
+        tasks: list[_Task] = [
+            (self._receipt(reader, common, file.name, input_fingerprint(file)), (file, *settings))
+            for file in (map(Path.absolute, files) if self._clustered else files)
+        ]
+        return self._run(reader, reader, tasks)
+
+    def once(self, step: Tables, key: object, *arguments: Any) -> list[Shard]:
+        """Run `step(*arguments)` in this process, unless it has already run for this `key`."""
+        return self._run(step, step, [(self._receipt(step, key), arguments)], True)[0]
+
+    def store(self, name: str, tables: Iterable[pa.Table]) -> list[Shard]:
+        return [write_shard(table, self.work / "stages" / name) for table in tables]
+
+    def _receipt(self, function: Callable[..., Any], *parts: object) -> Path:
+        key = fingerprint(code_fingerprint(function.__module__), *parts)
+        return self.work / "stages" / function.__name__ / f"{key}.json"
+
+    def _run(
+        self, stage: Callable[..., Any], function: Tables, tasks: list[_Task], here: bool = False
+    ) -> list[list[Shard]]:
+        name, code = stage.__name__, (stage.__module__, code_fingerprint(stage.__module__))
+        done = {receipt: _listed(receipt) for receipt, _ in tasks}
+        missing = {receipt: arguments for receipt, arguments in tasks if done[receipt] is None}
+        with progress(name.replace("_", " "), len(missing), "shards") as advance:
+            if here or (not self._clustered and (self._jobs == 1 or len(missing) <= 1)):
+                for receipt, arguments in missing.items():
+                    done[receipt] = _produce(receipt, function, arguments)
+                    advance()
+            else:
+                pool = self._pool()
+                futures = {
+                    pool.submit(_produce_there, code, r, function, a): r for r, a in missing.items()
+                }
+                try:
+                    for future in as_completed(futures):
+                        done[futures[future]] = future.result()
+                        advance()
+                except BrokenExecutor:
+                    raise NewssumError(
+                        f"A worker died in the stage {name}, perhaps for lack of memory: "
+                        "run again with fewer --jobs. Finished work is kept."
+                    ) from None
+        return [done[receipt] or [] for receipt, _ in tasks]
+
+    def _pool(self) -> Executor:
+        if self._executor is None:
+            self._executor = self._stack.enter_context(process_pool(self._jobs))
+        return self._executor
+
+
+@contextmanager
+def open_runner(
+    work: PathLike, jobs: int | None = None, scheduler: str | None = None
+) -> Iterator[Runner]:
+    with open_work(work) as folder, runner_in(folder, jobs, scheduler) as runner:
+        yield runner
+
+
+@contextmanager
+def runner_in(folder: Path, jobs: int | None, scheduler: str | None) -> Iterator[Runner]:
+    """For a build, which holds its work folder for longer than it needs the workers."""
+    with ExitStack() as stack:
+        yield Runner(folder, job_count(jobs), stack, scheduler)
+
+
+def _apply(
+    stage: Callable[..., pa.Table], shard: Shard, settings: tuple[Any, ...], places: dict[str, Any]
+) -> list[pa.Table]:
+    return [stage(shard.read(), *settings, **places)]
+
+
+def _produce_there(
+    code: tuple[str, str], receipt: Path, function: Tables, arguments: tuple[Any, ...]
+) -> list[Shard]:
+    """On a worker, whose output is about to be filed under this machine's code and folder."""
+    work = receipt.parents[2]
+    if not (work / MARKER).exists():
+        raise NewssumError(f"A worker cannot see {work}: put --work on a shared file system.")
+    if code_fingerprint(code[0]) != code[1]:
+        raise NewssumError(
+            "A worker has another newssum, Python or library version: "
+            "start the workers from this environment, and run again."
+        )
+    return _produce(receipt, function, arguments)
+
+
+def _produce(receipt: Path, function: Tables, arguments: tuple[Any, ...]) -> list[Shard]:
+    shards = [write_shard(table, receipt.parent) for table in function(*arguments)]
+    write_json(receipt, [[s.path.name, s.rows, s.path.stat().st_size] for s in shards])
+    return shards
+
+
+def _listed(receipt: Path) -> list[Shard] | None:
+    """The shards of a finished task, or None if it never finished or its files were damaged."""
+    try:
+        listed = json.loads(receipt.read_bytes())
+        if all((receipt.parent / name).stat().st_size == size for name, _, size in listed):
+            return [Shard(receipt.parent / name, rows) for name, rows, _ in listed]
+    except (FileNotFoundError, ValueError):
+        pass
+    return None

@@ -1,0 +1,117 @@
+"""The workers that stages run on: local processes, or a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from contextlib import contextmanager
+from typing import TypeVar
+
+import loky
+
+from pipelines.console import log
+from pipelines.errors import NewssumError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_BATCH_CHARACTERS = 1_000_000
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def job_count(jobs: int | None) -> int:
+    if jobs is not None and jobs < 1:
+        raise NewssumError(f"--jobs must be 1 or more, not {jobs}.")
+    return jobs or loky.cpu_count()
+
+
+@contextmanager
+def process_pool(jobs: int) -> Iterator[Executor]:
+    # Unlike the standard pool, loky neither forks a threaded process nor re-runs the user's script.
+    pool = loky.ProcessPoolExecutor(
+        jobs, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
+
+
+def batched(items: Iterable[Item], characters: Callable[[Item], int]) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += characters(item) + 1  # empty texts must end a batch too
+        if size >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def mapped(
+    function: Callable[[Item], Result], items: Iterable[Item], jobs: int
+) -> Iterator[Result]:
+    """In order, with few items in flight: `Executor.map` would read them all at once."""
+    waiting: deque[Future[Result]] = deque()
+    try:
+        with process_pool(jobs) as pool:
+            for item in items:
+                waiting.append(pool.submit(function, item))
+                if len(waiting) > 2 * jobs:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+    except BrokenExecutor:
+        raise NewssumError(
+            "A worker died, perhaps for lack of memory: run again with fewer --jobs."
+        ) from None
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it even when it is killed outright."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def cluster_pool(scheduler: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise NewssumError("--scheduler needs Dask: pip install 'newssum[cluster]'") from None
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise NewssumError(
+            f"No Dask scheduler answers at {scheduler} ({error}): check the address."
+        ) from None
+    with client:
+        if not client.nthreads():
+            log.warning("The scheduler has no workers yet: the stages will wait for one.")
+        try:
+            # The work folder is the cache. Dask's own would hide a deleted shard.
+            yield client.get_executor(pure=False)
+        except KilledWorker:
+            raise NewssumError(
+                "One shard killed several of the cluster's workers, perhaps for lack of memory: "
+                "give them more, and run again. Finished work is kept."
+            ) from None
+        except CancelledError:
+            raise NewssumError(
+                f"The scheduler at {scheduler} went away: run again. Finished work is kept."
+            ) from None
