@@ -1,0 +1,81 @@
+"""Build news summarisation datasets, and benchmark models on them.
+
+    import newssum
+
+    data = newssum.build_dacsa("out", "pairs.csv")
+    results = newssum.benchmark(data, {"mine": my_function, "lead": "lead"}, out="results")
+
+Each command has a call here. A name is imported on first use, so this import is quick.
+"""
+
+from typing import TYPE_CHECKING
+
+from pipelines.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from dacsa.crawling.run import OutletReport, crawl
+    from dacsa.filters import Filters as DacsaFilters
+    from dacsa.recipe import build as build_dacsa
+    from pipelines.benchmark.examples import export_test_set as export
+    from pipelines.benchmark.results import Results
+    from pipelines.benchmark.runner import run as benchmark
+    from pipelines.benchmark.scoring import Scored, score
+    from pipelines.corpus.folder import Dataset
+    from pipelines.corpus.folder import open_dataset as load
+    from pipelines.corpus.status import status
+    from pipelines.errors import NewssumError
+    from pipelines.example import Example
+    from pipelines.experiments.runner import run as experiment
+    from pipelines.models.pretraining.runner import pretrain
+    from pipelines.models.summarizing import Summary, summarize
+    from pipelines.models.system import Budget, Generation, Setup, System
+    from pipelines.models.training.finetune import train
+    from pipelines.release.publishing import publish
+    from pipelines.release.rebuilding import rebuild
+    from pipelines.report.dataset import report
+    from pipelines.web.extract import Rules
+    from pipelines.web.extract import extract_files as extract
+    from pipelines.web.settings import Network
+    from wikinewssum.filters import Filters as WikinewsFilters
+    from wikinewssum.reading import articles
+    from wikinewssum.recipe import build as build_wikinews
+
+__all__ = [
+    "Budget",
+    "DacsaFilters",
+    "Dataset",
+    "Example",
+    "Generation",
+    "Network",
+    "NewssumError",
+    "OutletReport",
+    "Results",
+    "Rules",
+    "Scored",
+    "Setup",
+    "Summary",
+    "System",
+    "WikinewsFilters",
+    "articles",
+    "benchmark",
+    "build_dacsa",
+    "build_wikinews",
+    "crawl",
+    "experiment",
+    "export",
+    "extract",
+    "load",
+    "pretrain",
+    "publish",
+    "rebuild",
+    "report",
+    "score",
+    "status",
+    "summarize",
+    "train",
+]
+__getattr__ = lazy_names(__name__)
+
+
+def __dir__() -> list[str]:
+    return __all__
