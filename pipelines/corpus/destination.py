@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pipelines.corpus.description import Corpus
 from pipelines.corpus.folder import CARD, FIXED_FILES, LEDGER, Dataset, open_dataset
 from pipelines.errors import NewssumError
 from pipelines.files import file_digest, read_json, remove_temporaries, stays_inside, write_json
@@ -137,17 +138,19 @@ class _File:
 
 
 class SplitFiles:
-    def __init__(self, folder: Path, schema: pa.Schema) -> None:
+    def __init__(self, folder: Path, corpus: Corpus) -> None:
         self._folder = folder
-        self._schema = schema
+        self._schema = corpus.schema
+        self._language = corpus.columns.language
         self._series: dict[tuple[str, str], list[_File]] = {}
         self._open = ExitStack()
 
     def add(self, table: pa.Table, splits: Sequence[str]) -> None:
         table = table.select(self._schema.names).cast(self._schema)
         split_column = pa.array(splits, pa.string())
-        for language, split in set(zip(table["language"].to_pylist(), splits, strict=True)):
-            chosen = pc.and_(pc.equal(table["language"], language), pc.equal(split_column, split))
+        languages = table[self._language]
+        for language, split in set(zip(languages.to_pylist(), splits, strict=True)):
+            chosen = pc.and_(pc.equal(languages, language), pc.equal(split_column, split))
             self._file(language, split).add(table.filter(chosen))
 
     def close(self) -> None:

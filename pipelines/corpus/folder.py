@@ -1,16 +1,30 @@
 """The dataset folder, as readers see it."""
 
+import glob
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipelines.corpus.description import Card, Columns, described_by_format_1
+from pipelines.corpus.hub import download_dataset, is_hub_name
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, check_format, file_digest, read_json, stays_inside
+from pipelines.files import (
+    PathLike,
+    check_format,
+    file_digest,
+    read_json,
+    stays_inside,
+    text_digest,
+)
 from pipelines.stages.shards import Row
+
+if TYPE_CHECKING:
+    import datasets
+    import pandas as pd
 
 DATASET_FORMAT = 1
 LEDGER = "ledger.json"
@@ -29,16 +43,37 @@ _LEDGER_SHAPE = {
     "other_files": [str],
     "complete": bool,
     "with_text": bool,
-    "texts": dict,
 }
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A dataset folder and the content of its ledger.json."""
+    """A dataset folder and the content of its ledger.json.
+
+    Every call that takes a dataset's path takes this too. `rows`, `to_pandas` and `to_datasets`
+    give its content, and `sizes` its rows by language and split.
+    """
 
     folder: Path
     ledger: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        rows = sum(file["rows"] for file in self.ledger["files"])
+        notes = ", without text" * (not self.ledger["with_text"]) + ", incomplete" * (
+            not self.complete
+        )
+        return (
+            f"<Dataset {self.ledger['corpus']} in {self.folder}: {rows:,} rows "
+            f"in {', '.join(self.sizes)}{notes}>"
+        )
+
+    @property
+    def columns(self) -> Columns:
+        """The roles of the columns."""
+        return Columns(**self.ledger["columns"])
 
     @property
     def complete(self) -> bool:
@@ -68,11 +103,41 @@ class Dataset:
         for file in self.ledger["files"]:
             if language in (None, file["language"]) and split in (None, file["split"]):
                 with pq.ParquetFile(self.folder / file["path"], pre_buffer=False) as parquet:
-                    yield from parquet.iter_batches(1000, columns=columns)
+                    yield from parquet.iter_batches(1000, columns=columns, use_threads=False)
 
     def rows(self, language: str | None = None, split: str | None = None) -> Iterator[Row]:
         for batch in self.batches(language, split):
             yield from batch.to_pylist()
+
+    def to_pandas(self, language: str | None = None, split: str | None = None) -> "pd.DataFrame":
+        """The rows of one language and split, or of all, with a column `split`."""
+        tables = []
+        for name, paths in self._paths(language, split).items():
+            table = pa.concat_tables(map(pq.read_table, paths))
+            if "split" not in table.column_names:
+                table = table.append_column("split", pa.repeat(name, len(table)))
+            tables.append(table)
+        return pa.concat_tables(tables).to_pandas()
+
+    def to_datasets(self, language: str | None = None) -> "datasets.DatasetDict":
+        """The splits of one language, or of all, memory-mapped from the `datasets` cache."""
+        import datasets
+
+        # The cache must not serve the rows of an earlier build of this folder.
+        content = text_digest("".join(file["sha256"] for file in self.ledger["files"]))
+        paths = self._paths(language, None)
+        files = {name: [glob.escape(str(path)) for path in paths[name]] for name in paths}
+        return datasets.DatasetDict.from_parquet(files, description=content)
+
+    def _paths(self, language: str | None, split: str | None) -> dict[str, list[Path]]:
+        paths: dict[str, list[Path]] = {}
+        for file in self.ledger["files"]:
+            if language in (None, file["language"]) and split in (None, file["split"]):
+                paths.setdefault(file["split"], []).append(self.folder / file["path"])
+        if not paths:
+            held = "; ".join(f"{name}: {', '.join(splits)}" for name, splits in self.sizes.items())
+            raise NewssumError(f"{self.folder} has no such language or split. It has {held}.")
+        return {name: paths[name] for name in self.ledger["splits"] if name in paths}
 
     def require_text(self, name: object) -> None:
         """`name` is what the user calls the dataset: a download's folder would mean nothing."""
@@ -124,7 +189,24 @@ class Dataset:
                     yield from ((r["id"], r["trace"]) for r in batch.to_pylist() if r["trace"])
 
 
+def load(name: PathLike) -> Dataset:
+    """Open a dataset that newssum built or published.
+
+    Args:
+        name: Its folder, or its name on the Hugging Face Hub, which is then downloaded.
+
+    Returns:
+        The `Dataset`. A release without text opens too; `rebuild` restores its text.
+
+    Example:
+        >>> frame = newssum.load("out").to_pandas(split="train")
+    """
+    path = Path(name)
+    return open_dataset(download_dataset(path.as_posix()) if is_hub_name(path) else path)
+
+
 def open_dataset(folder: PathLike) -> Dataset:
+    """The dataset in a local folder."""
     path = Path(folder)
     ledger = read_json(path / LEDGER) if (path / LEDGER).is_file() else None
     if not (isinstance(ledger, dict) and "format" in ledger):
@@ -134,6 +216,14 @@ def open_dataset(folder: PathLike) -> Dataset:
         if not _fits(ledger.get(key, [] if key == "other_files" else None), shape):
             raise NewssumError(f"{path / LEDGER} is damaged (no valid {key!r}): restore it.")
     dataset = Dataset(path, ledger)
+    try:
+        if "columns" not in ledger:
+            ledger["columns"], ledger["card"] = map(asdict, described_by_format_1(ledger["texts"]))
+        Columns(**ledger["columns"]), Card(**ledger["card"])
+    except (KeyError, TypeError, AttributeError):
+        raise NewssumError(
+            f"{path / LEDGER} is damaged (no valid 'columns'): restore it."
+        ) from None
     for name in dataset.own_files:
         # A folder may be someone else's, and a build deletes the files that its ledger lists.
         if not stays_inside(name):

@@ -3,22 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.console import log
+from pipelines.corpus import description
 from pipelines.corpus.destination import SplitFiles, staged
 from pipelines.corpus.folder import (
     DATASET_FORMAT,
     KNOWN_SPLITS,
     LEDGER,
     REJECTED,
+    STATISTICS,
     Dataset,
     open_dataset,
 )
@@ -29,23 +31,20 @@ from pipelines.files import PathLike, write_json
 from pipelines.report.dataset import write_description
 
 
-@dataclass(frozen=True)
-class Corpus:
-    """What the shared code needs to know of a corpus.
+class Describe(Protocol):
+    """The last step of a build, `pipelines.report.dataset.write_description`.
 
-    `texts` says where publishers' text lies: `within` a list column or in the row itself, which
-    `columns` hold which field of an extracted page, and which columns hold their `hashes`.
-    `split_settings` are those of a build's settings that decide where a new row goes.
+    It writes the statistics, the report and the card, and checks the splits for leaks.
     """
 
-    name: str
-    kind: str
-    schema: pa.Schema
-    splits: tuple[str, ...]
-    texts: dict[str, Any]
-    citation: tuple[str, ...]
-    pooled_config: bool = False
-    split_settings: tuple[str, ...] = ("seed",)
+    def __call__(
+        self, dataset: Dataset, jobs: int | None, earlier: Dataset | None, *, leaks_fail: bool
+    ) -> object: ...
+
+
+def Corpus(name, kind, schema, splits, texts, citation, **more):  # type: ignore  # OLD FORM
+    columns, card = description.described_by_format_1(texts)
+    return description.Corpus(name, kind, schema, splits, columns, citation, card, **more)
 
 
 class _Unchanged(Exception):
@@ -61,7 +60,7 @@ class DatasetWriter:
 
     def __init__(
         self,
-        corpus: Corpus,
+        corpus: description.Corpus,
         folder: Path,
         stack: ExitStack,
         earlier: Dataset | None,
@@ -88,7 +87,7 @@ class DatasetWriter:
         self.unchanged = False
         self._earlier = earlier
         self._corpus = corpus
-        self._files = stack.enter_context(closing(SplitFiles(folder, corpus.schema)))
+        self._files = stack.enter_context(closing(SplitFiles(folder, corpus)))
 
     def is_up_to_date(self, receipt: Receipt | None) -> bool:
         """If the folder already holds this very build, it stays, and nothing need be added."""
@@ -120,7 +119,9 @@ class DatasetWriter:
 
     def add(self, table: pa.Table, splits: Sequence[str]) -> None:
         self.ledger.keep(self._corpus.kind, table.num_rows)
-        self.known_splits.update(zip(table["id"].to_pylist(), splits, strict=True))
+        self.known_splits.update(
+            zip(table[self._corpus.columns.id].to_pylist(), splits, strict=True)
+        )
         self._files.add(table, splits)
 
     def placed(self) -> pa.Table:
@@ -144,7 +145,18 @@ class DatasetWriter:
             "splits": self._corpus.splits,
             "pooled_config": self._corpus.pooled_config,
             "with_text": True,
-            "texts": self._corpus.texts,
+            "columns": asdict(self._corpus.columns),
+            "card": asdict(self._corpus.card),
+            "texts": {
+                "within": self._corpus.columns.within,
+                "columns": {
+                    description.key(k): v for k, v in self._corpus.columns.extracted.items()
+                },
+                "hashes": {
+                    description.key(k): description.key(v)
+                    for k, v in self._corpus.columns.hashes.items()
+                },
+            },
             "citation": self._corpus.citation,
             "pages_by_year": dict(sorted(self._pages_by_year.items())),
             "stages": self.ledger.balance(),
@@ -155,9 +167,17 @@ class DatasetWriter:
 
 @contextmanager
 def write_dataset(
-    out: PathLike, corpus: Corpus, keep_splits: PathLike | None = None, jobs: int | None = None
+    out: PathLike,
+    corpus: description.Corpus,
+    keep_splits: PathLike | None = None,
+    jobs: int | None = None,
+    *,
+    describe: Describe = write_description,
 ) -> Iterator[DatasetWriter]:
-    """Check `out` now, before any long work, and replace its dataset when the block ends well."""
+    """Check `out` now, before any long work, and replace its dataset when the block ends well.
+
+    Pass `describe=pipelines.report.dataset.write_description`, which also checks for leaks.
+    """
     with suppress(_Unchanged), staged(Path(out)) as (folder, earlier):
         donors = _donors(corpus, earlier, open_dataset(keep_splits) if keep_splits else None)
         with ExitStack() as stack:
@@ -166,21 +186,28 @@ def write_dataset(
             if writer.unchanged:
                 raise _Unchanged
             _note_inherited_split(writer, corpus)
-        description = writer.describe()
-        if not description["files"]:
-            dropped = sum((Counter(stage["dropped"]) for stage in description["stages"]), Counter())
+        ledger = writer.describe()
+        if not ledger["files"]:
+            dropped = sum((Counter(stage["dropped"]) for stage in ledger["stages"]), Counter())
             raise NewssumError(f"No row is left, so no dataset was written {explained(dropped)}.")
         pq.write_table(writer.placed(), folder / KNOWN_SPLITS, compression="zstd")
-        write_json(folder / LEDGER, description)
+        write_json(folder / LEDGER, ledger)
         written = open_dataset(folder)
-        write_description(written, jobs, earlier, leaks_fail=writer.leaks_fail)
+        describe(written, jobs, earlier, leaks_fail=writer.leaks_fail)
+        if not (folder / STATISTICS).is_file():
+            raise NewssumError(
+                "The splits were not checked for leaks, so no dataset was written: pass "
+                "describe=pipelines.report.dataset.write_description."
+            )
         if earlier:
             _say_what_goes(earlier, written)
         if writer.receipt and written.complete:
             writer.receipt.save(written)
 
 
-def _donors(corpus: Corpus, earlier: Dataset | None, named: Dataset | None) -> list[Dataset]:
+def _donors(
+    corpus: description.Corpus, earlier: Dataset | None, named: Dataset | None
+) -> list[Dataset]:
     """A trial gives its splits only when --keep-splits names it: a model may have seen its rows."""
     donors = []
     for dataset in filter(None, [earlier, named]):
@@ -198,7 +225,7 @@ def _donors(corpus: Corpus, earlier: Dataset | None, named: Dataset | None) -> l
     return donors
 
 
-def _note_inherited_split(writer: DatasetWriter, corpus: Corpus) -> None:
+def _note_inherited_split(writer: DatasetWriter, corpus: description.Corpus) -> None:
     """Known rows do not follow a new seed, and the card must not say that they did."""
 
     def splitting(settings: dict[str, Any]) -> dict[str, Any]:

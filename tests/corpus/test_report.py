@@ -9,8 +9,9 @@ import pyarrow as pa
 import pytest
 from huggingface_hub import DatasetCard
 
+from pipelines.corpus.description import Columns, Corpus
 from pipelines.corpus.folder import open_dataset
-from pipelines.corpus.writer import Corpus, write_dataset
+from pipelines.corpus.writer import write_dataset
 from pipelines.errors import NewssumError
 from pipelines.report import counts as scan
 from pipelines.report import report
@@ -25,13 +26,13 @@ from tests.invented import prose
 
 SPLITS = ("train", "validation", "test")
 CITATION = "@article{paper, title={A paper}}"
+FLAT = Columns(summary="summary", documents="article", title="title", url="url", source="source")
 
 
-def build(folder, rows, jobs=1, leaks_fail=False, **notes):
+def build(folder, rows, jobs=1, leaks_fail=False, columns=FLAT, **notes):
     table = pa.Table.from_pylist([row for _, row in rows])
-    texts = {"within": None, "columns": {}}
-    corpus = Corpus("Tiny", "pair", table.schema, SPLITS, texts, (CITATION,))
-    with write_dataset(folder, corpus, jobs=jobs) as writer:
+    corpus = Corpus("Tiny", "pair", table.schema, SPLITS, columns, (CITATION,))
+    with write_dataset(folder, corpus, jobs=jobs, describe=write_description) as writer:
         writer.ledger.declare("pair", "filter")
         writer.ledger.enter("pair", len(rows) + 1)
         writer.ledger.drop("filter", "too_short", f"Droppedtitle {MARKUP}", "javascript:alert(1)")
@@ -178,7 +179,16 @@ def test_stories(tmp_path):
 
     rows = [("train", story(1, "2009-01-02", "A b.", None, "C d e."))]
     rows += [("test", story(2, "2011-03-04", "A b."))]
-    counts = build(tmp_path, rows)["counts"]
+    columns = Columns(
+        summary="news",
+        documents="sources.text",
+        document_url="sources.url",
+        document_language="sources.language",
+        date="date",
+        license="license",
+        cross_lingual="cross_lingual",
+    )
+    counts = build(tmp_path, rows, columns=columns)["counts"]
     assert counts["all"]["cross_lingual"] == 1
     assert (counts["all"]["input"]["texts"], counts["all"]["input"]["words_per_row"]) == (3, 3.5)
     assert counts["cited_sites"] == {"x.example": {"train": 3, "test": 1}}
