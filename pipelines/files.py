@@ -3,15 +3,23 @@
 import hashlib
 import json
 import os
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from pipelines.errors import NewssumError
 
 PathLike = str | os.PathLike[str]
+
+FAST_HASH = "xxh3_128"
+# The coarsest step of file times on common file systems.
+_CLOCK_STEP_SECONDS = 2
+_DIGESTS: dict[tuple[object, ...], dict[str, str]] = {}
 
 
 @contextmanager
@@ -45,8 +53,28 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, algorithm).hexdigest()
+    return file_digests(path, algorithm)[algorithm]
+
+
+def file_digests(path: Path, *algorithms: str) -> dict[str, str]:
+    """Several digests from one reading. They are remembered until the file changes."""
+    found = path.stat()
+    # No program can set the change time, but two writes in quick succession may share one.
+    settled = time.time() - found.st_ctime > _CLOCK_STEP_SECONDS
+    version = (found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+    known = _DIGESTS.setdefault((path.absolute(), *version), {}) if settled else {}
+    hashes = {
+        name: xxhash.xxh3_128() if name == FAST_HASH else hashlib.new(name)
+        for name in algorithms
+        if name not in known
+    }
+    if hashes:
+        with path.open("rb") as file:
+            while block := file.read(1 << 18):
+                for digest in hashes.values():
+                    digest.update(block)
+    known.update((name, digest.hexdigest()) for name, digest in hashes.items())
+    return {name: known[name] for name in algorithms}
 
 
 def check_format(found: object, known: int, what: str) -> None:

@@ -1,16 +1,12 @@
 """A finished build's receipt, by which a rerun sees that it has nothing to do."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib import metadata
-from importlib.util import find_spec
 from pathlib import Path
 
 from pipelines.corpus.folder import FIXED_FILES, Dataset
-from pipelines.files import write_text
-from pipelines.stages.fingerprint import fingerprint, input_fingerprint
+from pipelines.files import FAST_HASH, file_digests, write_text
+from pipelines.stages.fingerprint import fingerprint, input_fingerprint, package_fingerprint
 
 # The page store's files, but for its lock.
 PAGES = ("pages/*.warc.gz", "pages/index.sqlite*", "pages/store.json")
@@ -64,31 +60,21 @@ def receipt_for(
     """
     if isinstance(settings, tuple) and any(getattr(part, "retry", None) for part in settings):
         return None
+    # A first build is sure to need the inputs' SHA-256 for its ledger, so one reading gives both.
+    algorithms = [FAST_HASH] if (work / "builds").exists() else [FAST_HASH, "sha256"]
     try:
         contents = {
-            role: [(str(path), str(path.resolve()), _contents(path)) for path in paths]
+            role: [(str(path), str(path.resolve()), _contents(path, algorithms)) for path in paths]
             for role, paths in inputs.items()
         }
     except OSError:
         return None
-    return Receipt(work, fingerprint(_installation(package), settings, contents), stores)
+    code = package_fingerprint("pipelines", package)
+    return Receipt(work, fingerprint(code, settings, contents), stores)
 
 
-@cache
-def _installation(package: str) -> str:
-    """Every file of ours and every library: wider than a stage's key, as a miss costs little."""
-    specs = filter(None, map(find_spec, ("pipelines", package)))
-    code = [_contents(Path(spec.origin or "").parent) for spec in specs]
-    libraries = {f"{found.name} {found.version}" for found in metadata.distributions()}
-    return fingerprint(code, sorted(libraries), sys.version)
-
-
-def _contents(path: Path) -> dict[str, str]:
+def _contents(path: Path, algorithms: Sequence[str]) -> dict[str, str]:
     if not (path.is_file() or path.is_dir()):
         raise FileNotFoundError(path)
     files = filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]
-    return {
-        str(file.relative_to(path)): input_fingerprint(file)
-        for file in files
-        if file.suffix != ".pyc"
-    }
+    return {str(f.relative_to(path)): file_digests(f, *algorithms)[FAST_HASH] for f in files}

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, as_completed
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class Runner:
         self, stage: Callable[..., pa.Table], shards: Sequence[Shard], *settings: Any, **places: Any
     ) -> list[Shard]:
         """Run `stage(table, *settings, **places)` on each shard, giving one shard for each."""
-        common = fingerprint(settings)
+        common = _stage_key(stage, settings)
         tasks: list[_Task] = [
             (self._receipt(stage, common, shard.digest), (stage, shard, settings, places))
             for shard in shards
@@ -50,7 +51,7 @@ class Runner:
 
     def read(self, reader: Tables, files: Sequence[Path], *settings: Any) -> list[list[Shard]]:
         """Run `reader(file, *settings)` on each file, giving the shards of each."""
-        common = fingerprint(settings)
+        common = _stage_key(reader, settings)
         tasks: list[_Task] = [
             (self._receipt(reader, common, file.name, input_fingerprint(file)), (file, *settings))
             for file in (map(Path.absolute, files) if self._clustered else files)
@@ -59,19 +60,19 @@ class Runner:
 
     def once(self, step: Tables, key: object, *arguments: Any) -> list[Shard]:
         """Run `step(*arguments)` in this process, unless it has already run for this `key`."""
-        return self._run(step, step, [(self._receipt(step, key), arguments)], True)[0]
+        task = (self._receipt(step, _stage_key(step, key)), arguments)
+        return self._run(step, step, [task], here=True)[0]
 
     def store(self, name: str, tables: Iterable[pa.Table]) -> list[Shard]:
         return [write_shard(table, self.work / "stages" / name) for table in tables]
 
     def _receipt(self, function: Callable[..., Any], *parts: object) -> Path:
-        key = fingerprint(code_fingerprint(function.__module__), *parts)
-        return self.work / "stages" / function.__name__ / f"{key}.json"
+        return self.work / "stages" / function.__name__ / f"{fingerprint(*parts)}.json"
 
     def _run(
         self, stage: Callable[..., Any], function: Tables, tasks: list[_Task], here: bool = False
     ) -> list[list[Shard]]:
-        name, code = stage.__name__, (stage.__module__, code_fingerprint(stage.__module__))
+        name = stage.__name__
         done = {receipt: _listed(receipt) for receipt, _ in tasks}
         missing = {receipt: arguments for receipt, arguments in tasks if done[receipt] is None}
         with progress(name.replace("_", " "), len(missing), "shards") as advance:
@@ -81,6 +82,7 @@ class Runner:
                     advance()
             else:
                 pool = self._pool()
+                code = stage.__module__, code_fingerprint(stage.__module__, on_disk=True)
                 futures = {
                     pool.submit(_produce_there, code, r, function, a): r for r, a in missing.items()
                 }
@@ -116,6 +118,15 @@ def runner_in(folder: Path, jobs: int | None, scheduler: str | None) -> Iterator
         yield Runner(folder, job_count(jobs), stack, scheduler)
 
 
+def _stage_key(stage: Callable[..., Any], settings: object) -> str:
+    return fingerprint(code_fingerprint(stage.__module__), settings)
+
+
+@cache
+def _has_code(module: str, digest: str) -> bool:
+    return code_fingerprint(module, on_disk=True) == digest
+
+
 def _apply(
     stage: Callable[..., pa.Table], shard: Shard, settings: tuple[Any, ...], places: dict[str, Any]
 ) -> list[pa.Table]:
@@ -129,7 +140,7 @@ def _produce_there(
     work = receipt.parents[2]
     if not (work / MARKER).exists():
         raise NewssumError(f"A worker cannot see {work}: put --work on a shared file system.")
-    if code_fingerprint(code[0]) != code[1]:
+    if not _has_code(*code):
         raise NewssumError(
             "A worker has another newssum, Python or library version: "
             "start the workers from this environment, and run again."

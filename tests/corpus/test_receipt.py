@@ -2,13 +2,16 @@
 
 import json
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import dacsa
+import pipelines
 import wikinewssum
-from pipelines.corpus import receipt
 from pipelines.corpus.status import status
 from pipelines.web.records import Outcome, Request
 from pipelines.web.store import PageStore
@@ -69,11 +72,21 @@ def test_changed_setting_is_noticed(first, options):
     assert written() != before
 
 
-def test_changed_code_is_noticed(first, monkeypatch):
-    before = written()
-    monkeypatch.setattr(receipt, "_installation", lambda _: "another version")
-    build()
-    assert written() != before
+def test_changed_code_is_noticed():
+    write_pairs(range(12))
+    for package in (dacsa, pipelines):
+        shutil.copytree(Path(package.__file__).parent, package.__name__)
+
+    def build_with_the_copy():
+        script = "import dacsa; dacsa.build('out', 'pairs.jsonl', work='work', jobs=1)"
+        subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+        return written()
+
+    before = build_with_the_copy()
+    assert build_with_the_copy() == before
+    with Path("pipelines/text/words.py").open("a") as source:
+        source.write("# edited\n")
+    assert build_with_the_copy() != before
 
 
 @pytest.mark.parametrize("name", ["es/train-00000.parquet", "README.md", "report.html"])
