@@ -1,20 +1,21 @@
 """Options that several commands take."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import Field, fields
+from functools import wraps
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 from pipelines.config import overridden, read_toml
 from pipelines.errors import NewssumError
+from pipelines.models.system import Generation
 
 if TYPE_CHECKING:
-    from pipelines.models.system import Generation
     from pipelines.web.settings import Network
-
-Settings = TypeVar("Settings")
 
 
 def new_app(help_: str) -> typer.Typer:
@@ -66,12 +67,34 @@ def with_flags(network: "Network", context: typer.Context) -> "Network":
     return overridden(network, given, "network")
 
 
-def generation(context: typer.Context) -> "Generation":
-    """The command's decoding options."""
-    from pipelines.models.system import Generation
+def with_decoding(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command an option for each field of `Generation`. `generation` reads them."""
+    added = {}
+    for field in fields(Generation):
+        option = Option(min=field.metadata["least"], help=field.metadata["help"])
+        added[_flag(field)] = Parameter(
+            _flag(field),
+            Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[field.type, option],
+        )
 
-    names = "selector batch_size beams min_tokens max_tokens source_tokens precision llm_prompt"
-    return Generation(*(context.params[name] for name in names.split()))
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(**{name: value for name, value in given.items() if name not in added})
+
+    own = signature(command)
+    run.__signature__ = own.replace(parameters=[*own.parameters.values(), *added.values()])  # type: ignore[attr-defined]
+    return run
+
+
+def generation(context: typer.Context) -> Generation:
+    """The command's decoding options."""
+    return Generation(**{field.name: context.params[_flag(field)] for field in fields(Generation)})
+
+
+def _flag(field: Field) -> str:
+    return field.metadata["flag"] or field.name
 
 
 Config = Annotated[

@@ -1,12 +1,50 @@
-"""What the benchmark asks of a summariser."""
+"""The contract of a summariser, ours or a user's, and the options that ours are loaded with."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from types import MappingProxyType
+from typing import Any
 
 from pipelines.config import check_choice
 from pipelines.errors import NewssumError
 from pipelines.example import Example
+
+
+class System:
+    """A summariser. Only `summarize` is required, and a class need not inherit from this one.
+
+    Attributes:
+        fingerprint: Any text that changes whenever the output may, such as a checkpoint's revision
+            and the settings. Predictions are cached under it and the class's code. With None, the
+            default, they are never cached.
+        reads_reference: Whether the system is shown the reference. If not, `example.summary` is
+            empty. If so, the results mark the system as an oracle.
+        description: A few words for the notes under the results.
+        weights: The fingerprint of its checkpoint, by which a model card finds its scores.
+        details: Settings to record in results.json.
+
+    Example:
+        class FirstLine(newssum.System):
+            def summarize(self, examples):
+                for example in examples:
+                    yield example.documents[0].splitlines()[0]
+    """
+
+    fingerprint: str | None = None
+    reads_reference: bool = False
+    description: str = ""
+    weights: str | None = None
+    details: Mapping[str, Any] = MappingProxyType({})
+
+    def summarize(self, examples: Sequence[Example]) -> Iterable[str]:
+        """One summary for each example, in order. Yield each when it is ready, or return a list."""
+        raise NotImplementedError("a System needs a summarize method")
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """The system's entry in results.json."""
+        declared = {"weights": self.weights, "description": self.description}
+        return {**self.details, **{key: value for key, value in declared.items() if value}}
 
 
 @dataclass(frozen=True)
@@ -22,25 +60,36 @@ class Budget:
         return "1 sentence" if self.size == 1 else f"{self.size} sentences"
 
 
+def _option(help_: str, least: int | None = None, flag: str | None = None) -> Any:
+    return field(default=None, metadata={"help": help_, "least": least, "flag": flag})
+
+
 @dataclass(frozen=True)
 class Generation:
-    """Options of `model:` and `llm:`. None leaves the choice to the checkpoint or the preset."""
+    """Options of `model:` and `llm:`. None leaves the choice to the checkpoint or the preset.
 
-    selector: str | None = None
-    batch_size: int | None = None
-    beams: int | None = None
-    min_tokens: int | None = None
-    max_tokens: int | None = None
-    source_tokens: int | None = None
-    precision: str | None = None
-    prompt: str | None = None
+    Each field is also an option of the commands that generate, and of an experiment's benchmarks.
+    """
+
+    selector: str | None = _option(
+        "The extractive system before model: and llm:, or none to truncate."
+    )
+    batch_size: int | None = _option("Examples decoded together.", least=1)
+    beams: int | None = _option("For model:.  [default: the checkpoint's]", least=1)
+    min_tokens: int | None = _option("The fewest tokens to generate.", least=0)
+    max_tokens: int | None = _option("The most tokens to generate.", least=1)
+    source_tokens: int | None = _option("The most tokens that a model reads.", least=1)
+    precision: str | None = _option("fp32 or bf16.  [default: bf16 on a GPU]")
+    prompt: str | None = _option(
+        "For llm:, with {text}, {language} and {length}.", flag="llm_prompt"
+    )
 
     def __post_init__(self) -> None:
         if self.precision:
             check_choice("precision", self.precision, ("fp32", "bf16"))
-        for name in ("batch_size", "beams", "min_tokens", "max_tokens", "source_tokens"):
-            value, least = getattr(self, name), int(name != "min_tokens")
-            if value is not None and (type(value) is not int or value < least):
+        for option in fields(self):
+            name, value, least = option.name, getattr(self, option.name), option.metadata["least"]
+            if None not in (value, least) and (type(value) is not int or value < least):
                 raise NewssumError(f"{name} takes a whole number from {least}, not {value!r}.")
         if self.max_tokens and (self.min_tokens or 0) > self.max_tokens:
             raise NewssumError("--min-tokens is above --max-tokens: lower it.")
@@ -57,16 +106,6 @@ class Setup:
     seed: int = 0
     jobs: int | None = None
     generation: Generation = Generation()
-    # Of the whole dataset: it decides on a selector, and on whose paper the preset means.
+    # Whether the dataset has several documents to an example. The default selector depends on it,
+    # and so does the paper that the preset follows.
     multi_document: bool = False
-
-
-class System(Protocol):
-    # Names everything but the input that shapes a prediction: code, weights and settings.
-    fingerprint: str
-    reads_reference: bool
-    # For the results: its model and settings, if it has any, and a `description` of them in words.
-    about: dict[str, Any]
-
-    def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
-        """A summary for each example, in order, yielded as soon as it is ready."""

@@ -93,7 +93,7 @@ def load(model: str, setup: Setup) -> Extractive:
     # One process, as torch spreads the work over the cores itself.
     system = extractive(__name__, select, replace(setup, jobs=1), revision)
     description = f"k-means with {name} at revision {revision[:12]}"
-    return replace(system, about={"model": name, "revision": revision, "description": description})
+    return replace(system, description=description, details={"model": name, "revision": revision})
 
 
 def candidates(sentences: list[str], paper: bool) -> list[int]:

@@ -1,7 +1,7 @@
 """An extractive system: a function that chooses sentences until the budget is full."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from pipelines.example import Example
 from pipelines.models.extractive.story import Story
-from pipelines.models.system import Budget, Setup
+from pipelines.models.system import Budget, Setup, System
 from pipelines.pretrained import load_tokenizer, weights_fingerprint
 from pipelines.stages.fingerprint import code_fingerprint, fingerprint
 from pipelines.stages.workers import batched, job_count, mapped
@@ -89,14 +89,15 @@ _WORTH_WORKERS = 4_000_000
 
 
 @dataclass(frozen=True)
-class Extractive:
+class Extractive(System):
     # Takes the selection to fill and, only if `reads_reference`, the reference.
     select: Callable[..., None]
     budget: Budget
-    fingerprint: str
     jobs: int
+    fingerprint: str
     reads_reference: bool = False
-    about: dict[str, Any] = field(default_factory=dict)
+    description: str = ""
+    details: Mapping[str, Any] = field(default_factory=dict)
 
     def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
         if self.jobs == 1 or len(examples) < 2 or sum(map(_size, examples)) < _WORTH_WORKERS:
@@ -129,7 +130,7 @@ def extractive(
     unit = weights_fingerprint(budget.tokenizer) if budget.tokenizer else "sentences"
     code = module, code_fingerprint(module)
     digest = fingerprint(code, budget.size, unit, setup.preset, setup.seed, weights)
-    return Extractive(select, budget, digest, job_count(setup.jobs), reads_reference)
+    return Extractive(select, budget, job_count(setup.jobs), digest, reads_reference)
 
 
 def _size(example: Example) -> int:

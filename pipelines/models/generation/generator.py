@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 
@@ -16,9 +16,6 @@ from pipelines.models.inputs import make_selector
 from pipelines.models.system import Setup, System
 from pipelines.pretrained import pick_device, weights_fingerprint
 from pipelines.stages.fingerprint import code_fingerprint, fingerprint
-
-if TYPE_CHECKING:
-    import torch
 
 DTYPES = {"fp32": "float32", "bf16": "bfloat16"}
 
@@ -42,9 +39,7 @@ def choose_selector(asked: str | None, trained_with: str | None, setup: Setup) -
     return "centroid" if setup.multi_document else "none"
 
 
-def choose_precision(setup: Setup, device: "torch.device") -> str:
-    import torch
-
+def choose_precision(setup: Setup, device: torch.device) -> str:
     if setup.generation.precision:
         return setup.generation.precision
     if device.type != "cuda":
@@ -57,8 +52,10 @@ def check_room(name: str, tokens: int, limit: int | None) -> None:
         raise NewssumError(f"{name} has room for {limit} tokens, not {tokens}: ask for fewer.")
 
 
-@dataclass(frozen=True)
-class Settled:
+@dataclass(frozen=True, kw_only=True)
+class Generator(System):
+    """A model with its selector, decoding settings and device chosen."""
+
     name: str
     recipe: Recipe
     selector: System | None
@@ -68,10 +65,12 @@ class Settled:
     batch_size: int
     fingerprint: str
     reads_reference: bool
-    about: dict[str, Any]
+    description: str
+    weights: str
+    details: dict[str, Any]
 
     @classmethod
-    def settle(
+    def configured(
         cls,
         name: str,
         recipe: Recipe,
@@ -91,35 +90,33 @@ class Settled:
         precision = choose_precision(setup, device)
         shaping = recipe, selector and selector.fingerprint, decoding, precision, device.type
         revision = weights_fingerprint(name)
-        method = selector.about.get("description") if selector else None
-        about = {
-            "model": name,
-            "revision": revision,
-            # A model's card takes its scores by this.
-            "weights": revision,
-            "prompt": prompt,
-            "selector": selector_name,
-            "source_tokens": recipe.source_tokens,
-            "decoding": decoding,
-            "precision": precision,
-            "description": (
-                f"selector {selector_name}{f' ({method})' if method else ''}, "
-                f"{recipe.source_tokens} tokens in, {search}, {precision}, "
-                f"prompt {json.dumps(prompt, ensure_ascii=False)}, "
+        method = f" ({selector.description})" if selector and selector.description else ""
+        usual_batch = gpu_batch if device.type == "cuda" else cpu_batch
+        return cls(
+            name=name,
+            recipe=recipe,
+            selector=selector,
+            decoding=decoding,
+            device=device,
+            precision=precision,
+            batch_size=setup.generation.batch_size or usual_batch,
+            fingerprint=fingerprint(code_fingerprint(cls.__module__), revision, *shaping),
+            reads_reference=bool(selector and selector.reads_reference),
+            description=(
+                f"selector {selector_name}{method}, {recipe.source_tokens} tokens in, {search}, "
+                f"{precision}, prompt {json.dumps(prompt, ensure_ascii=False)}, "
                 f"model {name} at revision {revision[:12]}"
             ),
-        }
-        return cls(
-            name,
-            recipe,
-            selector,
-            decoding,
-            device,
-            precision,
-            setup.generation.batch_size or (gpu_batch if device.type == "cuda" else cpu_batch),
-            fingerprint(code_fingerprint(cls.__module__), revision, *shaping),
-            bool(selector and selector.reads_reference),
-            about,
+            weights=revision,
+            details={
+                "model": name,
+                "revision": revision,
+                "prompt": prompt,
+                "selector": selector_name,
+                "source_tokens": recipe.source_tokens,
+                "decoding": decoding,
+                "precision": precision,
+            },
             **own_fields,
         )
 
@@ -168,8 +165,6 @@ def _attempt(decode: Callable[[list[Source]], list[str]], batch: list[Source]) -
 
 
 def _halved(size: int) -> int:
-    import torch
-
     if size == 1:
         raise NewssumError(
             "One example does not fit in memory: lower --beams, --source-tokens or --max-tokens, "

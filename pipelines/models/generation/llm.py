@@ -13,7 +13,7 @@ from pipelines.example import Example
 from pipelines.models.checkpoint import Recipe
 from pipelines.models.generation.generator import (
     DTYPES,
-    Settled,
+    Generator,
     Source,
     check_room,
     choose_selector,
@@ -33,8 +33,8 @@ _SOURCE_TOKENS = 4096
 _TOKENS_A_SENTENCE = 80
 
 
-@dataclass(frozen=True)
-class Instructed(Settled):
+@dataclass(frozen=True, kw_only=True)
+class Instructed(Generator):
     """Its recipe's prompt is the whole chat, with "{text}" where the documents go."""
 
     tokenizer: Any
@@ -95,7 +95,7 @@ def load(argument: str, setup: Setup) -> Instructed:
     check_room(name, room + most, context)
     decoding = {"do_sample": False, "min_new_tokens": fewest, "max_new_tokens": most}
 
-    return Instructed.settle(
+    return Instructed.configured(
         name,
         Recipe(chat, room, most),
         choose_selector(asked, None, setup),

@@ -24,7 +24,7 @@ from pipelines.models.checkpoint import (
 from pipelines.models.fast.search import generate
 from pipelines.models.generation.generator import (
     DTYPES,
-    Settled,
+    Generator,
     Source,
     check_room,
     choose_selector,
@@ -32,7 +32,7 @@ from pipelines.models.generation.generator import (
     split_selector,
 )
 from pipelines.models.inputs import Encoder, source_texts
-from pipelines.models.system import Setup
+from pipelines.models.system import Setup, System
 from pipelines.pretrained import quiet_loading
 from pipelines.stages.fingerprint import fingerprint
 from pipelines.tables.columns import language_code
@@ -88,8 +88,6 @@ def described(settings: dict[str, Any]) -> str:
 
 
 def _stored(name: str) -> dict[str, Any]:
-    from transformers import GenerationConfig
-
     # Not `from_pretrained`, which raises the same error for a damaged file as for an absent one.
     stored = read_file(name, "generation_config.json")
     with quiet_loading(name):
@@ -104,8 +102,7 @@ def _stored(name: str) -> dict[str, Any]:
 _GPU_BATCH, _CPU_BATCH = 256, 8
 
 
-@dataclass(frozen=True)
-class Checkpoint(Settled):
+class Checkpoint(Generator):
     def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
         tokenizer, model = load_seq2seq(self.name)
         model.to(self.device, getattr(torch, DTYPES[self.precision]))
@@ -132,12 +129,13 @@ class Checkpoint(Settled):
 
 
 @dataclass(frozen=True)
-class PerLanguage:
+class PerLanguage(System):
     folder: str
     checkpoints: dict[str, Checkpoint]
     fingerprint: str
     reads_reference: bool
-    about: dict[str, Any]
+    description: str
+    details: dict[str, Any]
 
     def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
         left = Counter(example.language for example in examples)
@@ -171,13 +169,14 @@ def load(argument: str, setup: Setup) -> Checkpoint | PerLanguage:
     if not parts:
         return _checkpoint(name, selector, setup)
     abouts = {language: part.about for language, part in parts.items()}
-    description = "; ".join(f"{code}: {about['description']}" for code, about in abouts.items())
+    description = "; ".join(f"{code}: {part.description}" for code, part in parts.items())
     return PerLanguage(
         name,
         parts,
         fingerprint({language: part.fingerprint for language, part in parts.items()}),
         any(part.reads_reference for part in parts.values()),
-        {"model": name, "languages": abouts, "description": description},
+        description,
+        {"model": name, "languages": abouts},
     )
 
 
@@ -194,7 +193,7 @@ def _checkpoint(name: str, asked: str | None, setup: Setup) -> Checkpoint:
     recipe = replace(recipe, source_tokens=options.source_tokens or recipe.source_tokens)
     check_room(name, recipe.source_tokens, limit)
     decoding = decoding_settings(name, recipe, limit, setup)
-    return Checkpoint.settle(
+    return Checkpoint.configured(
         name,
         recipe,
         choose_selector(asked, recipe.selector, setup),
