@@ -49,6 +49,13 @@ def pick_device(name: str | None) -> "torch.device":
     return device
 
 
+def has_bf16(device: "torch.device") -> bool:
+    """Whether it is a GPU that computes in bf16 without emulation."""
+    import torch
+
+    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+
+
 def load_tokenizer(name: str) -> Any:
     require_models()
     from transformers import AutoTokenizer

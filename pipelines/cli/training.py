@@ -8,7 +8,7 @@ from typer import Argument, Context, Option
 
 import pipelines.models.pretraining
 import pipelines.models.training
-from pipelines.cli import options, training
+from pipelines.cli import options
 from pipelines.cli.show import show_json, show_table
 from pipelines.models.training.launcher import is_main_process
 
@@ -27,7 +27,7 @@ Precision = Annotated[str, Option(help="bf16, fp32, or auto: bf16 on a GPU that 
 Compile = Annotated[str, Option(help="on, off, or auto: on a GPU, from 2,000 updates.")]
 
 
-def show_outcomes(outcomes: Sequence["Outcome"], as_json: bool = False) -> None:
+def _show(outcomes: Sequence["Outcome"], as_json: bool) -> None:
     if not is_main_process():
         return
     if as_json:
@@ -54,7 +54,7 @@ def train(
     validation: Annotated[
         Path | None, Option(help="[default: the validation split, or 5% held out]")
     ] = None,
-    limit: Annotated[int | None, Option(min=1, help="Examples per split and language.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="A sample of each split and language.")] = None,
     selector: Annotated[
         str | None,
         Option(help="An extractive system, or none.  [default: oracle for several documents]"),
@@ -66,17 +66,17 @@ def train(
     target_tokens: Annotated[int | None, Option(min=1, help="The longest summary.")] = None,
     preset: options.Preset = "default",
     epochs: Annotated[int | None, Option(min=1, help="Passes; --max-steps overrides it.")] = None,
-    max_steps: training.MaxSteps = None,
-    batch_size: training.BatchSize = None,
-    micro_batch: training.MicroBatch = None,
-    learning_rate: training.LearningRate = None,
-    warmup_steps: training.WarmupSteps = None,
-    weight_decay: training.WeightDecay = None,
+    max_steps: MaxSteps = None,
+    batch_size: BatchSize = None,
+    micro_batch: MicroBatch = None,
+    learning_rate: LearningRate = None,
+    warmup_steps: WarmupSteps = None,
+    weight_decay: WeightDecay = None,
     max_grad_norm: Annotated[float | None, Option(help="Gradients are clipped to it.")] = None,
-    validate_every: training.ValidateEvery = None,
-    save_every: training.SaveEvery = None,
-    precision: training.Precision = "auto",
-    compile: training.Compile = "auto",
+    validate_every: ValidateEvery = None,
+    save_every: SaveEvery = None,
+    precision: Precision = "auto",
+    compile: Compile = "auto",
     device: options.Device = None,
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
@@ -86,7 +86,7 @@ def train(
     """Fine-tune a model on a dataset. The same command resumes it."""
     options.configured(context)
     given = {k: v for k, v in context.params.items() if k not in ("config", "as_json")}
-    training.show_outcomes(pipelines.models.training.train(**given), as_json)
+    _show(pipelines.models.training.train(**given), as_json)
 
 
 def pretrain(
@@ -102,22 +102,22 @@ def pretrain(
         list[str] | None,
         Option(help="Of permutation, infilling, gap-sentences, next-segment.  [default: all]"),
     ] = None,
-    max_steps: training.MaxSteps = None,
+    max_steps: MaxSteps = None,
     lang: Annotated[list[str] | None, Option(help="Languages to read.  [default: all]")] = None,
     document: Annotated[
         str, Option(help="A document of a text file: line, block (up to a blank line), file, auto.")
     ] = "auto",
     vocab_size: Annotated[int | None, Option(help="Tokens in the vocabulary.")] = None,
     max_length: Annotated[int | None, Option(help="The model's positions.")] = None,
-    batch_size: training.BatchSize = None,
-    micro_batch: training.MicroBatch = None,
-    learning_rate: training.LearningRate = None,
-    warmup_steps: training.WarmupSteps = None,
-    weight_decay: training.WeightDecay = None,
-    validate_every: training.ValidateEvery = None,
-    save_every: training.SaveEvery = None,
-    precision: training.Precision = "auto",
-    compile: training.Compile = "auto",
+    batch_size: BatchSize = None,
+    micro_batch: MicroBatch = None,
+    learning_rate: LearningRate = None,
+    warmup_steps: WarmupSteps = None,
+    weight_decay: WeightDecay = None,
+    validate_every: ValidateEvery = None,
+    save_every: SaveEvery = None,
+    precision: Precision = "auto",
+    compile: Compile = "auto",
     preset: options.Preset = "default",
     device: options.Device = None,
     jobs: options.Jobs = None,
@@ -128,4 +128,4 @@ def pretrain(
     """Train a tokeniser and a BART from scratch. Run it again to resume."""
     options.configured(context)
     given = {k: v for k, v in context.params.items() if k not in ("config", "as_json")}
-    training.show_outcomes([pipelines.models.pretraining.pretrain(**given)], as_json)
+    _show([pipelines.models.pretraining.pretrain(**given)], as_json)

@@ -17,6 +17,8 @@ _STAND_INS = {"ca": "es"}
 # A selector leaves room for the longest of these names, so its budget is one for all languages.
 _USUAL_LANGUAGES = ("ca", "de", "en", "es", "fr", "it", "pl", "pt")
 
+Pair = tuple[Sequence[int], Sequence[int]]
+
 
 class Encoder:
     """With a selector every row goes through it; without one, every row is truncated."""

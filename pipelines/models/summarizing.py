@@ -1,8 +1,8 @@
-"""Summaries of a user's own files."""
+"""Summaries of a user's own texts and files."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -13,30 +13,50 @@ from pipelines.console import log
 from pipelines.corpus.view import read_training
 from pipelines.errors import NewssumError, cause_of
 from pipelines.example import Example, divided, is_multi_document
-from pipelines.files import PathLike, as_paths
-from pipelines.models.registry import check_name, load_system
+from pipelines.models.registry import SystemSpec, check_name, load_system
 from pipelines.models.system import Budget, Generation, Setup
+from pipelines.models.texts import texts_and_paths
+from pipelines.plugins import name_of
+from pipelines.tables import BadRow, Column, read_table
+from pipelines.tables.columns import language_code
 from pipelines.tables.formats import is_table, open_text
+from pipelines.tables.memory import Data, on_disk
+from pipelines.tables.rows import items_of
 from pipelines.text.language import detect_language
 
 _PAGE_NAME = re.compile(r"\.(?:[sx]?html?|pdf|warc)(?:\.gz)?$", re.IGNORECASE)
 _PAGE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:<[!?a-zA-Z]|%PDF-|WARC/)")
 _WRAP_WIDTHS = range(30, 133)
+_COLUMNS = [
+    Column("documents", ("documents", "sources", "article", "document", "text", "body"), True),
+    Column("language", ("language", "lang")),
+    Column("id", ("id",)),
+]
 
 
 class Summary(NamedTuple):
+    """A summary, with the files that it is of (none for a text in memory) and their language."""
+
     files: list[str]
     language: str
     summary: str
 
 
+class _Input(NamedTuple):
+    # A file's name, a row's id or a text's number, for messages.
+    name: str
+    texts: list[str]
+    is_file: bool = False
+    language: str | None = None
+
+
 def summarize(
-    files: PathLike | Iterable[PathLike],
-    system: str = "centroid",
+    files: Data,
+    system: SystemSpec = "centroid",
     *,
     sentences: int = 3,
     together: bool = False,
-    train: PathLike | None = None,
+    train: Data = None,
     language: str | None = None,
     preset: str = "default",
     device: str | None = None,
@@ -44,44 +64,94 @@ def summarize(
     jobs: int | None = None,
     generation: Generation | None = None,
 ) -> list[Summary]:
-    """A summary of each text or page or, with `together`, one of them all as a single story."""
+    """Summarise texts or files.
+
+    Args:
+        files: One or several texts, or paths of text, HTML, PDF and WARC files and of folders of
+            pages. Or rows in memory (a `datasets.Dataset`, a DataFrame, a list of dicts) with a
+            `text`, `article` or `documents` column. A string that could be a file's name is taken
+            for one, so give a text of a few words as a row: `[{"text": ...}]`.
+        system: "lead", "textrank", "centroid", "ranker", "kmeans:MODEL", "model:MODEL" or
+            "llm:MODEL". Or your own: a function from an `Example` to its summary, a `System`, or
+            "py:module:name".
+        sentences: The sentences in a summary, for the extractive systems and "llm:".
+        together: Write one summary, with all the inputs as the sources of one story.
+        train: Documents and summaries for "ranker" to learn from, as a path or in memory.
+        language: A language code. By default a row's `language`, or else the detected one.
+        preset: "paper" does what the papers did.
+        device: "cpu", "cuda" or "cuda:N". By default a GPU if there is one.
+        seed: Seeds every random choice.
+        jobs: Worker processes. By default one for each core.
+        generation: Decoding options for "model:" and "llm:".
+
+    Returns:
+        A `Summary` for each input, in order. A page that has no article is left out with a warning.
+
+    Example:
+        [found] = newssum.summarize([text], "lead", sentences=2)
+        print(found.summary)
+    """
     check_name(system)
-    found = list(_read(as_paths(files), jobs))
+    found = list(_read(files, jobs))
     if not found:
-        raise NewssumError("There is no text to summarise: give text or HTML files of articles.")
-    stories = [found] if together else [[document] for document in found]
-    texts = [divided(text for _, text in story) for story in stories]
-    examples = [
-        Example(str(number), language or detect_language("\n".join(documents)), documents)
-        for number, documents in enumerate(texts)
-    ]
-    training = partial(read_training, train, seed) if train else None
+        raise NewssumError("There is no text to summarise: give texts, or files of articles.")
+    stories = [found] if together else [[each] for each in found]
+    examples = [_example(story, language) for story in stories]
     options = generation or Generation()
     several = together or is_multi_document(examples)
-    setup = Setup(Budget(sentences), training, preset, device, seed, jobs, options, several)
-    loaded = load_system(system, setup)
+    with on_disk(train) as train:
+        training = partial(read_training, train, seed) if train else None
+        setup = Setup(Budget(sentences), training, preset, device, seed, jobs, options, several)
+        loaded = load_system(system, setup)
     if loaded.reads_reference:
-        raise NewssumError(f"{system} needs reference summaries: use it in `newssum benchmark`.")
+        name = system if isinstance(system, str) else name_of(system)
+        raise NewssumError(f"{name} needs reference summaries: use it in `newssum benchmark`.")
     return [
-        Summary([name for name, _ in story], example.language, text)
+        Summary([each.name for each in story if each.is_file], example.language, text)
         for story, example, text in zip(stories, examples, loaded.summarize(examples), strict=True)
     ]
 
 
-def _read(paths: list[Path], jobs: int | None) -> Iterator[tuple[str, str]]:
+def _example(story: list[_Input], language: str | None) -> Example:
+    documents = divided(text for each in story for text in each.texts)
+    if not documents:
+        raise NewssumError(f"Input {story[0].name} holds no text: leave it out.")
+    language = language or story[0].language or detect_language("\n".join(documents))
+    return Example(story[0].name, language, documents)
+
+
+def _read(given: Data, jobs: int | None) -> Iterator[_Input]:
+    items, table = texts_and_paths(given)
+    for number, item in enumerate(items, 1):
+        if isinstance(item, Path):
+            yield from (_Input(name, [text], True) for name, text in _file(item, jobs))
+        else:
+            yield _Input(str(number), [_clean(item)])
+    with on_disk(table) as path:
+        for number, row in enumerate(read_table(path, _COLUMNS) if path else (), 1):
+            if isinstance(row, BadRow):
+                raise NewssumError(f"Row {number} of the data: {row.cause}. Mend or remove it.")
+            cells = items_of(row.cells["documents"])
+            texts = (cell.get("text") if isinstance(cell, dict) else cell for cell in cells)
+            yield _Input(
+                str(number if row.cells["id"] in (None, "") else row.cells["id"]),
+                [text for text in texts if isinstance(text, str)],
+                language=language_code(str(row.cells["language"] or "")),
+            )
+
+
+def _file(path: Path, jobs: int | None) -> Iterator[tuple[str, str]]:
     """The name and the text of each document."""
-    for path in paths:
-        name = os.fsencode(path).decode(errors="replace")
-        if not path.exists():
-            raise NewssumError(f"{name} is missing: give a text or HTML file.")
-        try:
-            if path.is_dir() or _is_page(path):
-                yield from _articles(path, jobs)
-            else:
-                yield name, _plain_text(path, name)
-        except (OSError, EOFError) as error:
-            cause = cause_of(error)
-            raise NewssumError(f"{name} cannot be read ({cause}): copy it again.") from None
+    name = os.fsencode(path).decode(errors="replace")
+    if not path.exists():
+        raise NewssumError(f"{name} is missing: give a text or HTML file.")
+    try:
+        if path.is_dir() or _is_page(path):
+            yield from _articles(path, jobs)
+        else:
+            yield name, _plain_text(path, name)
+    except (OSError, EOFError) as error:
+        raise NewssumError(f"{name} cannot be read ({cause_of(error)}): copy it again.") from None
 
 
 def _is_page(path: Path) -> bool:
@@ -103,16 +173,20 @@ def _plain_text(path: Path, name: str) -> str:
     if is_table(path) and ".txt" not in path.name.lower():
         raise NewssumError(f"{name} is a table: run `newssum benchmark` on it, or give text files.")
     with open_text(path) as file:
-        text = file.read().encode(errors="replace").decode().removeprefix("\ufeff")
+        text = _clean(file.read())
     if "\0" in text or not text.strip():
         raise NewssumError(f"{name} holds no text: give a text or HTML file of an article.")
-    return _unwrapped(text)
+    return text
+
+
+def _clean(text: str) -> str:
+    return _unwrapped(text.encode(errors="replace").decode().removeprefix("\ufeff"))
 
 
 def _unwrapped(text: str) -> str:
     """A line break ends a sentence, so those that only keep the lines to a width are undone."""
     lines = [line.rstrip() for line in text.split("\n")]
-    # An address cannot be wrapped, and says nothing of the width.
+    # A URL cannot be wrapped, and says nothing of the width.
     width = max((len(line) for line in lines if " " in line.lstrip()), default=0)
     breaks = [(line, after.lstrip()) for line, after in pairwise(lines)]
     # Whether the next word had no room, or barely any: not every editor fills its lines.

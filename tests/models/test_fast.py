@@ -128,3 +128,17 @@ def test_real_checkpoint_gives_the_stock_tokens(monkeypatch):
     )
     assert network_of(model, torch.float32, False) and rules_of(model.generation_config, config)
     assert generate(model, sources, config) == stock_generate(model, sources, config)
+
+
+def test_the_private_names_of_torch_that_a_step_needs_still_work():
+    """They have no public twin, and two of them run only when compiling or on a GPU."""
+    sums = [torch.zeros(2, 3)]
+    torch._foreach_copy_(sums, [torch.ones(2, 3)])
+    torch._foreach_add_(sums, [torch.ones(2, 3)])
+    assert sums[0].eq(2).all()
+    graphs = []
+    double = torch.compile(lambda x: 2 * x, backend=lambda graph, _: graphs.append(graph) or graph)
+    for tensor in (torch.ones(2, 3), torch.ones(2, 5)):
+        torch._dynamo.maybe_mark_dynamic(tensor, 1)
+        double(tensor)
+    assert len(graphs) == 1

@@ -8,8 +8,15 @@ import pytest
 
 pytest.importorskip("torch")
 
-from pipelines.models.pretraining.batches import Batches, validation_pairs
-from pipelines.models.pretraining.tasks import TASKS, Window, Windows, cut_windows, writing_windows
+from pipelines.models.pretraining.tasks import (
+    TASKS,
+    Batches,
+    Window,
+    Windows,
+    cut_windows,
+    validation_pairs,
+    writing_windows,
+)
 from pipelines.models.pretraining.vocabulary import END, MASK, SENTENCE_MASK, START
 
 

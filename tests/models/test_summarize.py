@@ -2,9 +2,13 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
+from pipelines.cli import options
 from pipelines.errors import NewssumError
 from pipelines.models.summarizing import summarize
+from pipelines.models.system import Generation
 from tests.commands import error_of, json_lines, newssum, write_lines
 from tests.models.stories import FLOOD, floods
 
@@ -69,3 +73,47 @@ def test_hard_wrapped_text_gives_whole_sentences(width):
     Path("a.txt").write_text("\n".join(textwrap.fill(text, width) for text in paragraphs))
     [found] = summarize("a.txt", "lead", sentences=3)
     assert found.summary.splitlines() == [paragraphs[0], *FLOOD[0][:2]]
+
+
+def test_texts_and_rows_in_memory():
+    import pandas as pd
+
+    texts = [" ".join(sentences) for sentences in FLOOD[:2]]
+    leads = [([], "en", sentences[0]) for sentences in FLOOD[:2]]
+    frame = pd.DataFrame({"article": texts})
+    for given in (texts, iter(texts), frame, frame["article"], [{"text": text} for text in texts]):
+        assert summarize(given, "lead", sentences=1) == leads
+    assert summarize(texts[0], "lead", sentences=1) == leads[:1]
+    mixed = summarize([texts[1], "a.txt"], "lead", sentences=2, together=True)
+    assert mixed == [(["a.txt"], "en", f"{FLOOD[1][0]}\n{FLOOD[0][0]}")]
+    assert summarize("河水上涨了。桥被关闭了。", "lead", sentences=1)[0].summary == "河水上涨了。"
+
+
+@pytest.mark.parametrize("name", ["gone", "my pages", "the news of last May.txt", "新闻.txt"])
+def test_a_mistyped_file_name_is_never_summarised(name):
+    with pytest.raises(NewssumError, match="is missing"):
+        summarize([name])
+
+
+def test_a_users_system_and_its_errors():
+    assert (
+        summarize("a.txt", lambda example: example.documents[0][:3])[0].summary == FLOOD[0][0][:3]
+    )
+    with pytest.raises(NewssumError, match=r"lambda failed on example a\.txt: ZeroDivisionError"):
+        summarize("a.txt", lambda example: 1 / 0)
+    with pytest.raises(NewssumError, match="Input 2 holds no text"):
+        summarize(["a.txt", " "])
+
+
+def test_every_field_of_generation_is_an_option():
+    app, found = options.new_app(""), []
+
+    @app.command()
+    @options.with_decoding
+    def command(context: typer.Context, seed: int = 0):
+        found.append((seed, options.generation(context)))
+
+    flags = ["--seed=1", "--beams=2", "--min-tokens=0", "--llm-prompt={text}"]
+    assert CliRunner().invoke(app, flags).exit_code == 0
+    assert found == [(1, Generation(beams=2, min_tokens=0, prompt="{text}"))]
+    assert CliRunner().invoke(app, ["--beams", "0"]).exit_code == 2

@@ -1,4 +1,6 @@
+import inspect
 import json
+import random
 import shutil
 import subprocess
 import time
@@ -11,6 +13,7 @@ from pipelines.models.checkpoint import Recipe, load_seq2seq, read_recipe
 from pipelines.models.inputs import Encoder
 from pipelines.models.training import data as pairs
 from pipelines.models.training import train
+from pipelines.models.training.settings import SETTINGS
 from tests.commands import NEWSSUM, error_of, newssum, snapshot, write_lines
 from tests.invented import prose
 from tests.models.launch import torchrun
@@ -199,14 +202,13 @@ def test_processes_meet_again_for_a_second_run_whichever_comes_first(tmp_path):
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_state(tmp_path, t5):
     from pipelines.models.training.folder import claimed
-    from pipelines.models.training.loop import fit
+    from pipelines.models.training.loop import TrainingRun, fit
     from pipelines.models.training.processes import Processes
-    from pipelines.models.training.run import Run
     from pipelines.models.training.settings import Schedule
 
     tokenizer, model = load_seq2seq(t5)
     batch, out = [([5, 6, 7, 1], [8, 9, 1])], tmp_path / "out"
-    run, team = Run(out, {}, Schedule(20, 1e-3, validate_every=5), Recipe()), Processes()
+    run, team = TrainingRun(out, {}, Schedule(20, 1e-3, validate_every=5), Recipe()), Processes()
 
     def fitted(batch_at):
         with claimed(out, team):
@@ -321,6 +323,34 @@ def test_every_epoch_has_every_pair_once_in_a_new_order():
     assert first != second and batch_at(0) == first[:4]
 
 
+@pytest.mark.parametrize("options", [{}, {"limit": 6}, {"selector": "ranker", "source_tokens": 64}])
+def test_rows_in_memory_and_in_any_order_train_the_same_model(t5, options):
+    data, settings = news("data.jsonl", range(10), ("en", "es")), QUICK | {"max_steps": 3} | options
+    (saved,) = train(data, t5, "saved", **settings)
+    rows = [json.loads(line) for line in data.read_text(encoding="utf-8").splitlines()]
+    random.Random(0).shuffle(rows)
+    (shuffled,) = train(rows, t5, "shuffled", **settings)
+    assert shuffled.record == saved.record
+    assert saved.record["dataset"]["train"] == 2 * (options.get("limit", 10) - 1)
+    torch.testing.assert_close(weights("saved"), weights("shuffled"), atol=0, rtol=0)
+
+
+def test_a_stopped_run_resumes_on_reordered_rows(t5, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    (whole,) = train(news(), t5, "whole", max_steps=3, **QUICK)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("pipelines.models.training.loop.fit", stop)
+        train(news(), t5, "out", max_steps=3, **QUICK)
+    (resumed,) = train(news(topics=range(13, -1, -1)), t5, "out", max_steps=3, **QUICK)
+    assert resumed.record == whole.record
+
+
+def test_every_setting_is_an_option_of_the_call():
+    assert set(SETTINGS) < set(inspect.signature(train).parameters)
+
+
 def test_a_corpus_in_several_files_trains_the_same(t5, monkeypatch):
     (whole,) = train(news(), t5, "whole", epochs=1, **QUICK)
     monkeypatch.setattr(pairs, "_FILE_ROWS", 5)
@@ -336,7 +366,7 @@ def test_a_corpus_in_several_files_trains_the_same(t5, monkeypatch):
         ({"scenario": "zero-shot", "lang": "es"}, "English alone"),
         ({"learning_rate": float("nan")}, "learning_rate must be more than 0"),
         ({"precision": "fp16"}, "Unknown precision"),
-        ({"rate": 1}, "Unknown setting"),
+        ({"limit": 0}, "limit must be more than 0"),
         ({"limit": 1}, "too few"),
     ],
 )

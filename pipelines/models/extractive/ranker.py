@@ -1,7 +1,7 @@
 """A learned selector: the sentences with the highest expected ROUGE-2 F.
 
-A model gives each bigram its chance of being in the summary. A bigram pays once, so a sentence
-that repeats what is already chosen costs length and earns nothing."""
+A model gives each bigram its chance of being in the summary. Each bigram is counted once, so the
+ranker gains nothing by choosing two sentences that say the same."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -30,9 +30,17 @@ from pipelines.text.words import words
 _HIDDEN = 32
 _STEPS, _BATCH = 2000, 512
 _RATE, _DECAY = 0.01, 0.1
+_ROUNDS = 3
+# These bound the time and memory of a fit.
+_MOST_EXAMPLES = 3000
+_MOST_CHARACTERS = 8_000_000
+_LONGEST_STORY = 100_000
+_MOST_ROWS = 500_000
+# Every fifth story is shown without the lexicon, as one in a new language would be.
+_BLIND_EVERY = 5
 
 
-class Network(NamedTuple):
+class Perceptron(NamedTuple):
     # Inputs are held to the range seen in training, outside which the weights mean nothing.
     low: np.ndarray
     high: np.ndarray
@@ -50,7 +58,9 @@ class Network(NamedTuple):
         return _sigmoid(np.einsum("ik,k->i", hidden, self.outer) + self.outer_bias)
 
 
-def fit_network(rows: np.ndarray, labels: np.ndarray, random: np.random.Generator) -> Network:
+def _fit_perceptron(
+    rows: np.ndarray, labels: np.ndarray, random: np.random.Generator
+) -> Perceptron:
     """AdamW on the log loss, with a rate that falls to nothing."""
     mean = rows.mean(axis=0, dtype=float).astype(np.float32)
     scale = np.maximum(rows.std(axis=0, dtype=float), 1e-3).astype(np.float32)
@@ -82,69 +92,55 @@ def fit_network(rows: np.ndarray, labels: np.ndarray, random: np.random.Generato
             weight -= rate * first / (1 - 0.9**step) / (np.sqrt(second / (1 - 0.99**step)) + 1e-8)
         inner *= 1 - rate * _DECAY
         outer *= 1 - rate * _DECAY
-    return Network(rows.min(axis=0), rows.max(axis=0), mean, scale, *weights)
+    return Perceptron(rows.min(axis=0), rows.max(axis=0), mean, scale, *weights)
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits.clip(-30, 30)))
 
 
-# A learned selector: the sentences with the highest expected ROUGE-2 F.
-#
-# A model gives each bigram its chance of being in the summary. A bigram pays once, so a sentence
-# that repeats what is already chosen costs length and earns nothing.
-
-# These bound the time and memory of a fit.
-_MOST_EXAMPLES = 3000
-_MOST_CHARACTERS = 8_000_000
-_LONGEST_STORY = 100_000
-_MOST_ROWS = 500_000
-# Every fifth story is shown without the lexicon, as one in a new language would be.
-_BLIND_EVERY = 5
-
-
-class Model(NamedTuple):
+class Ranker(NamedTuple):
     lexicon: Lexicon
-    network: Network
+    perceptron: Perceptron
     summary_words: float
 
     def digest(self) -> str:
-        parts = [*self.lexicon, *self.network, self.summary_words]
+        parts = [*self.lexicon, *self.perceptron, self.summary_words]
         return xxhash.xxh3_128_hexdigest(b"".join(np.asarray(part).tobytes() for part in parts))
 
 
-class _Lesson(NamedTuple):
+class _Labelled(NamedTuple):
     story: Story
     bigrams: Bigrams
     kept: Kept
     summary_words: int
 
 
-def fit(examples: Iterable[Example], seed: int) -> Model:
-    lessons = list(_lessons(drawn(examples, _MOST_EXAMPLES, seed)))
-    if not any(lesson.kept.bigrams.any() for lesson in lessons):
+def fit(examples: Iterable[Example], seed: int) -> Ranker:
+    labelled = list(_labelled(drawn(examples, _MOST_EXAMPLES, seed)))
+    if not any(each.kept.bigrams.any() for each in labelled):
         raise NewssumError(
             "ranker has no training data whose summaries share words with their documents: "
             "give --train a file of documents and summaries, or use centroid, which needs none."
         )
     lexicon = build_lexicon(
-        [np.concatenate([each.bigrams.word_keys, each.bigrams.keys]) for each in lessons],
-        [np.concatenate(each.kept) for each in lessons],
+        [np.concatenate([each.bigrams.word_keys, each.bigrams.keys]) for each in labelled],
+        [np.concatenate(each.kept) for each in labelled],
     )
     generator = np.random.default_rng(seed)
-    share = _MOST_ROWS / sum(len(lesson.bigrams.keys) for lesson in lessons)
+    share = _MOST_ROWS / sum(len(each.bigrams.keys) for each in labelled)
     rows, labels = [], []
-    for number, (story, bigrams, kept, _) in enumerate(lessons, 1):
+    for number, (story, bigrams, kept, _) in enumerate(labelled, 1):
         taken = generator.random(len(bigrams.keys)) < share
         rows.append(
             describe(story, bigrams, lexicon if number % _BLIND_EVERY else None, kept)[taken]
         )
         labels.append(kept.bigrams[taken])
-    network = fit_network(np.concatenate(rows), np.concatenate(labels), generator)
-    return Model(lexicon, network, float(np.median([each.summary_words for each in lessons])))
+    perceptron = _fit_perceptron(np.concatenate(rows), np.concatenate(labels), generator)
+    return Ranker(lexicon, perceptron, float(np.median([each.summary_words for each in labelled])))
 
 
-def _lessons(examples: list[Example]) -> Iterator[_Lesson]:
+def _labelled(examples: list[Example]) -> Iterator[_Labelled]:
     characters = 0
     for example in examples:
         each = _LONGEST_STORY // max(len(example.documents), 1)
@@ -154,18 +150,10 @@ def _lessons(examples: list[Example]) -> Iterator[_Lesson]:
         if len(bigrams.keys) and len(wanted):
             pairs = bigram_keys(wanted[:-1], wanted[1:])
             kept = Kept(np.isin(bigrams.word_keys, wanted), np.isin(bigrams.keys, pairs))
-            yield _Lesson(story, bigrams, kept, len(wanted))
+            yield _Labelled(story, bigrams, kept, len(wanted))
             characters += sum(map(len, documents))
         if characters > _MOST_CHARACTERS:
             return
-
-
-# A learned selector: the sentences with the highest expected ROUGE-2 F.
-#
-# A model gives each bigram its chance of being in the summary. A bigram pays once, so a sentence
-# that repeats what is already chosen costs length and earns nothing.
-
-_ROUNDS = 3
 
 
 def load(setup: Setup) -> Extractive:
@@ -178,13 +166,13 @@ def load(setup: Setup) -> Extractive:
     return extractive(__name__, partial(_select, model=model), setup, model.digest())
 
 
-def _select(selection: Selection, model: Model) -> None:
+def _select(selection: Selection, model: Ranker) -> None:
     story = selection.story
     bigrams = find_bigrams(story)
     if not len(bigrams.keys):
         selection.fill(story.in_turns())
         return
-    chances = model.network.probabilities(describe(story, bigrams, model.lexicon))
+    chances = model.perceptron.probabilities(describe(story, bigrams, model.lexicon))
     # F is a ratio of matches to words. Dinkelbach's method maximises it by charging each word
     # the ratio that the last round reached. Under a token budget the length is given already.
     price = 0.0

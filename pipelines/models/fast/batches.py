@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Pair = tuple[Sequence[int], Sequence[int]]
+from pipelines.models.inputs import Pair
+
 IGNORED = -100
 
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pipelines.models.fast.layers import Block, Layer, attend, dense, run_layer, split_heads
-from pipelines.models.fast.network import Network, padded_head
+from pipelines.models.fast.network import Transformer, padded_head
 
 _GROWTH = 32
 # Fused attention copies a mask whose width is not a multiple of this.
@@ -18,7 +18,7 @@ ALIGNMENT = 16
 
 class Decoder:
     def __init__(
-        self, network: Network, sources: Tensor, lengths: Tensor, beams: int, longest: int
+        self, network: Transformer, sources: Tensor, lengths: Tensor, beams: int, longest: int
     ) -> None:
         self._network, self._beams, self._step = network, beams, 0
         self._style = style = network.decoder.style

@@ -39,7 +39,7 @@ class Stack:
 
     def enter(self, embedded: Tensor, positions: Tensor) -> Tensor:
         if self.positions is not None and self.first_norm is not None:
-            # Only padding can lie past the table: `Network.check_length` refuses real tokens there.
+            # Only padding can lie past the table: `check_length` refuses real tokens there.
             rows = (positions + self.first_position).clamp(max=len(self.positions) - 1)
             embedded = normalise(embedded + F.embedding(rows, self.positions), self.first_norm)
         return F.dropout(embedded, self.style.dropout)
@@ -69,7 +69,7 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class Network:
+class Transformer:
     embed: Callable[[Tensor], Tensor]
     encoder: Stack
     decoder: Stack
@@ -97,7 +97,7 @@ def padded_head(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Dens
     return Dense((weight,), (F.pad(bias.to(dtype), (0, extra), value=_NEVER),))
 
 
-def network_of(model: Any, dtype: torch.dtype, training: bool) -> Network | None:
+def network_of(model: Any, dtype: torch.dtype, training: bool) -> Transformer | None:
     """None for a model that our layers would not reproduce exactly."""
     config = model.config
     build = _BUILDERS.get(type(model).__name__)
@@ -115,7 +115,7 @@ def network_of(model: Any, dtype: torch.dtype, training: bool) -> Network | None
     return build(model, dtype, float(training))
 
 
-def _t5(model: Any, dtype: torch.dtype, training: float) -> Network:
+def _t5(model: Any, dtype: torch.dtype, training: float) -> Transformer:
     config = model.config
     rates = [config.dropout_rate * training] * 3
     style = Style(
@@ -146,10 +146,10 @@ def _t5(model: Any, dtype: torch.dtype, training: float) -> Network:
     scaled = config.model_type == "t5" and config.scale_decoder_outputs
     stacks = stack(model.encoder), stack(model.decoder)
     scale = config.d_model**-0.5 if scaled else 1.0
-    return Network(model.encoder.embed_tokens, *stacks, model.lm_head.weight, None, scale)
+    return Transformer(model.encoder.embed_tokens, *stacks, model.lm_head.weight, None, scale)
 
 
-def _bart(model: Any, dtype: torch.dtype, training: float) -> Network:
+def _bart(model: Any, dtype: torch.dtype, training: float) -> Transformer:
     config = model.config
     rates = (config.dropout, config.attention_dropout, config.activation_dropout)
     norm_first = config.model_type == "mbart"
@@ -197,7 +197,9 @@ def _bart(model: Any, dtype: torch.dtype, training: float) -> Network:
         stack(encoder, config.encoder_attention_heads),
         stack(decoder, config.decoder_attention_heads),
     )
-    return Network(encoder.embed_tokens, *stacks, model.lm_head.weight, model.final_logits_bias[0])
+    return Transformer(
+        encoder.embed_tokens, *stacks, model.lm_head.weight, model.final_logits_bias[0]
+    )
 
 
 def _dense(*linears: Any) -> Dense:

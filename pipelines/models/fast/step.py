@@ -9,13 +9,14 @@ import torch.distributed as distributed
 import torch.nn.functional as F
 from torch import Tensor
 
-from pipelines.models.fast.batches import IGNORED, Batch, Pair, batch_of
+from pipelines.models.fast.batches import IGNORED, Batch, batch_of
 from pipelines.models.fast.biased_attention import TILE
 from pipelines.models.fast.layers import Layer, Style, dense, run_whole_layer
-from pipelines.models.fast.network import Network, network_of, padded_head
+from pipelines.models.fast.network import Transformer, network_of, padded_head
+from pipelines.models.inputs import Pair
 
 
-def network_loss(network: Network, compiled: bool, batch: Batch) -> Tensor:
+def network_loss(network: Transformer, compiled: bool, batch: Batch) -> Tensor:
     run_layer = _run_compiled_layer if compiled else run_whole_layer
     widths = [batch.sources.shape[1], batch.decoder_inputs.shape[1]]
     # One look-up: each has a gradient as large as the whole vocabulary.

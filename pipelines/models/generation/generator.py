@@ -14,10 +14,13 @@ from pipelines.errors import NewssumError
 from pipelines.models.checkpoint import Recipe
 from pipelines.models.inputs import make_selector
 from pipelines.models.system import Setup, System
-from pipelines.pretrained import pick_device, weights_fingerprint
+from pipelines.pretrained import has_bf16, pick_device, weights_fingerprint
 from pipelines.stages.fingerprint import code_fingerprint, fingerprint
 
 DTYPES = {"fp32": "float32", "bf16": "bfloat16"}
+# The batches that are sorted by length together. More need less padding, but a stopped run loses
+# more.
+_WINDOW = 8
 
 
 def split_selector(argument: str, setup: Setup) -> tuple[str, str | None]:
@@ -37,14 +40,6 @@ def choose_selector(asked: str | None, trained_with: str | None, setup: Setup) -
     if trained_with and trained_with != "oracle":
         return trained_with
     return "centroid" if setup.multi_document else "none"
-
-
-def choose_precision(setup: Setup, device: torch.device) -> str:
-    if setup.generation.precision:
-        return setup.generation.precision
-    if device.type != "cuda":
-        return "fp32"
-    return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp32"
 
 
 def check_room(name: str, tokens: int, limit: int | None) -> None:
@@ -87,7 +82,7 @@ class Generator(System):
         """`search` describes the decoding, and `prompt` is as the user would give it."""
         selector = make_selector(selector_name, name, recipe, setup)
         device = pick_device(setup.device)
-        precision = choose_precision(setup, device)
+        precision = setup.generation.precision or ("bf16" if has_bf16(device) else "fp32")
         shaping = recipe, selector and selector.fingerprint, decoding, precision, device.type
         revision = weights_fingerprint(name)
         method = f" ({selector.description})" if selector and selector.description else ""
@@ -119,10 +114,6 @@ class Generator(System):
             },
             **own_fields,
         )
-
-
-# In batches. A wider window pads less, and loses more when a run is stopped.
-_WINDOW = 8
 
 
 class Source(NamedTuple):

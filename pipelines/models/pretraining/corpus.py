@@ -107,7 +107,7 @@ class Encoding:
 
 
 @dataclass(frozen=True)
-class Corpus:
+class TokenizedCorpus:
     tokenizer: Tokenizer
     train: Windows
     held_out: Windows
@@ -129,13 +129,13 @@ def prepare_corpus(
         write_json(folder / _RECEIPT, {"format": _FORMAT, "key": key, **built})
 
 
-def open_corpus(folder: Path) -> Corpus:
+def open_corpus(folder: Path) -> TokenizedCorpus:
     receipt = read_json(folder / _RECEIPT)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     train, held_out = (
         Windows(folder / name, tokenizer.get_vocab_size()) for name in ("train", "held-out")
     )
-    return Corpus(tokenizer, train, held_out, receipt["counts"], receipt["digest"])
+    return TokenizedCorpus(tokenizer, train, held_out, receipt["counts"], receipt["digest"])
 
 
 def _is_prepared(folder: Path, key: dict[str, Any], in_use: bool) -> bool:

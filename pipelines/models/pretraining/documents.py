@@ -33,6 +33,22 @@ _TEXT = re.compile(r".*\.te?xt(\.(gz|bz2|xz|zst))?", re.I)
 _DUMP = re.compile(r".*\.xml(-p\d+p\d+)?(\.(gz|bz2))?", re.I)
 _HELD_OUT = re.compile(r"(?<![a-z])(test(n?i)?|validation|valid|val|dev)(?![a-z])", re.I)
 
+UNITS = ("auto", "line", "block", "file")
+
+# In characters. A longer document goes on as another, which bounds memory.
+_LONGEST = 200_000
+_LINES_TO_JUDGE = 200
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# A line break within a paragraph, with the characters before and after it.
+_INNER_BREAK = re.compile(r"(\S)[ \t\r]*\n[ \t]*(?=(\S))")
+_COLUMNS = [
+    Column("text", ("text", "article", "body", "content", "document", "documents sources"), True),
+    Column("language", ("language", "lang")),
+    Column("split", ("split",)),
+]
+# Unrelated texts share shorter sentences by chance.
+_FEWEST_WORDS = 6
+
 
 class Input(NamedTuple):
     kind: Kind
@@ -117,21 +133,6 @@ def _kind(path: Path) -> Kind | None:
     if is_table(path):
         return "table"
     return "text" if _TEXT.fullmatch(path.name) else None
-
-
-UNITS = ("auto", "line", "block", "file")
-
-# In characters. A longer document goes on as another, which bounds memory.
-_LONGEST = 200_000
-_LINES_TO_JUDGE = 200
-_SURROGATE = re.compile("[\ud800-\udfff]")
-# A line break within a paragraph, with the characters before and after it.
-_INNER_BREAK = re.compile(r"(\S)[ \t\r]*\n[ \t]*(?=(\S))")
-_COLUMNS = [
-    Column("text", ("text", "article", "body", "content", "document", "documents sources"), True),
-    Column("language", ("language", "lang")),
-    Column("split", ("split",)),
-]
 
 
 class Document(NamedTuple):
@@ -241,15 +242,6 @@ def _unwrapped(text: str) -> str:
     return _INNER_BREAK.sub(r"\1 ", text) if 3 * within_sentences > len(breaks) else text
 
 
-# Keeps the datasets' validation and test texts out of what the other inputs bring.
-#
-# A crawl, or the table that a dataset was built from, holds its test articles. Sentences are
-# compared, since such copies differ in their headlines, their ends and where documents are cut.
-
-# Unrelated texts share shorter sentences by chance.
-_FEWEST_WORDS = 6
-
-
 def scored_documents(inputs: Sequence[Input]) -> Iterator[Document]:
     """The texts and summaries of every split but train. A dataset alone has none to compare."""
     views = [open_view(each.path) for each in inputs if each.kind == "dataset" and inputs[1:]]
@@ -260,7 +252,11 @@ def scored_documents(inputs: Sequence[Input]) -> Iterator[Document]:
 
 
 class Unseen:
-    """Sentences that no model may be trained on, at eight bytes each."""
+    """Sentences that no model may be trained on, at eight bytes each.
+
+    A crawl holds the test articles of the dataset that was built from it. Sentences are compared,
+    since such copies differ in their headlines, their ends and where documents are cut.
+    """
 
     def __init__(self, sentences: Iterable[str]) -> None:
         self._keys = np.unique(np.fromiter(filter(None, map(_key, sentences)), np.uint64))

@@ -1,6 +1,6 @@
 """From texts to a pretrained checkpoint."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,13 @@ from typing import Any
 from pipelines.config import PRESETS, Names, as_names, check_choice
 from pipelines.console import log
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, as_paths
+from pipelines.files import PathLike
 from pipelines.models.checkpoint import Recipe
 from pipelines.models.pretraining.documents import UNITS, find_inputs
-from pipelines.models.pretraining.settings import SIZES, Size, new_bart
+from pipelines.models.pretraining.settings import SIZES, Size, against_paper, new_bart
+from pipelines.models.pretraining.tasks import TASKS, Batches, frequency_loss, validation_pairs
+from pipelines.models.texts import texts_and_paths
+from pipelines.models.training import folder
 from pipelines.models.training.folder import Outcome
 from pipelines.models.training.settings import (
     Schedule,
@@ -21,12 +24,13 @@ from pipelines.models.training.settings import (
 )
 from pipelines.pretrained import require_models
 from pipelines.stages.workers import job_count
+from pipelines.tables.memory import Data, on_disk
 
 _SHORTEST_WINDOW = 16
 
 
 def pretrain(
-    inputs: PathLike | Iterable[PathLike],
+    inputs: Data,
     out: PathLike,
     *,
     size: str | None = None,
@@ -50,23 +54,50 @@ def pretrain(
     jobs: int | None = None,
     seed: int = 0,
 ) -> Outcome:
-    """Train a tokeniser and a BART into `out`, or resume the run that is there.
+    """Train a tokeniser and a BART from scratch. The same call resumes a stopped run.
 
-    A setting left at None follows the size. The arguments are the options of `newssum pretrain`.
+    Args:
+        inputs: Paths of text files, tables, folders, Wikipedia dumps or datasets. Or data in
+            memory: a list of texts, or rows (a `datasets.Dataset` or `DatasetDict`, a DataFrame,
+            a list of dicts) with a `text` column. Where there are splits, only train is read.
+        out: The folder for the checkpoint with the lowest validation loss.
+        size: "tiny", "small" (the default), "base" or "large". It sets the defaults below.
+        tasks: Of "permutation", "infilling", "gap-sentences" and "next-segment". By default all.
+        max_steps: The number of updates.
+        lang: The languages to read. By default all.
+        document: What a document of a text file is: a "line", a "block" up to a blank line, the
+            whole "file", or "auto".
+        vocab_size: Tokens in the vocabulary.
+        max_length: The most tokens that the model reads or writes.
+        batch_size: Examples in an update, over all processes.
+        micro_batch: Examples on a device at once. By default 32; lower it to save memory.
+        learning_rate: The peak learning rate.
+        warmup_steps: Updates until the peak.
+        weight_decay: AdamW's weight decay. By default 0.01.
+        validate_every: Updates between validations.
+        save_every: Updates between saves for resuming.
+        precision: "bf16", "fp32", or "auto" for bf16 on a GPU that has it.
+        compile: "on", "off", or "auto" to compile on a GPU from 2,000 updates.
+        preset: "paper" makes "large", the size of NASCA and NASES, the default.
+        device: "cpu", "cuda" or "cuda:N". By default a GPU if there is one.
+        jobs: Worker processes for reading the texts. By default one for each core.
+        seed: Seeds the weights, the batches and the noise.
+
+    Returns:
+        An `Outcome`, with the folder and the losses.
+
+    Example:
+        outcome = newssum.pretrain("cawiki.xml.bz2", "bart-ca", size="base", lang="ca")
     """
     check_choice("preset", preset, PRESETS)
     check_choice("document", document, UNITS)
     size = size or ("large" if preset == "paper" else "small")
     check_choice("size", size, tuple(SIZES))
     require_models()
-    from pipelines.models.pretraining.batches import Batches, frequency_loss, validation_pairs
     from pipelines.models.pretraining.corpus import Encoding, open_corpus, prepare_corpus
-    from pipelines.models.pretraining.settings import against_paper
     from pipelines.models.pretraining.vocabulary import for_transformers
-    from pipelines.models.training import folder
-    from pipelines.models.training.loop import fit
+    from pipelines.models.training.loop import TrainingRun, begin, fit
     from pipelines.models.training.processes import processes
-    from pipelines.models.training.run import Run, begin
 
     chosen = _chosen_tasks(as_names(tasks))
     shape = _sized(
@@ -93,11 +124,20 @@ def pretrain(
     out, workers = Path(out), job_count(jobs)
     paper = against_paper(shape, chosen, schedule) if preset == "paper" else None
 
-    with processes() as team:
+    items, table = texts_and_paths(inputs)
+    paths = [item for item in items if isinstance(item, Path)]
+    texts = [{"text": item} for item in items if isinstance(item, str)]
+    if texts and paths:
+        raise NewssumError(
+            f"'{paths[0]}' looks like a path, and other inputs like texts: give only paths, or "
+            "give the texts as rows, [{'text': ...}]."
+        )
+
+    with on_disk(texts or table) as saved, processes() as team:
         if paper:
             announce_paper(paper)
         place = team.device(device)  # a wrong name must not wait for hours of encoding
-        found = team.on_main(lambda: find_inputs(as_paths(inputs), out))
+        found = team.on_main(lambda: find_inputs([saved] if saved else paths, out))
         with folder.claimed(out, team) as scratch:
             cache, in_use = scratch / "corpus", folder.has_weights(out)
             team.on_main(lambda: prepare_corpus(found, cache, encoding, workers, in_use))
@@ -109,7 +149,9 @@ def pretrain(
                 "corpus": {"digest": corpus.digest, **corpus.counts},
                 "paper": paper,
             }
-            run = Run(out, identity, schedule, Recipe("", shape.max_length, shape.max_length))
+            run = TrainingRun(
+                out, identity, schedule, Recipe("", shape.max_length, shape.max_length)
+            )
             if outcome := begin(run, team):
                 return outcome
             log.info(
@@ -131,8 +173,6 @@ def pretrain(
 
 def _chosen_tasks(names: Sequence[str]) -> list[str]:
     """In one fixed order, so that how they were listed does not change the run."""
-    from pipelines.models.pretraining.tasks import TASKS
-
     for name in names:
         check_choice("task", name, tuple(TASKS))
     return [name for name in TASKS if name in names or not names]

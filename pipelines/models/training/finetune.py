@@ -1,60 +1,163 @@
-"""Fine-tuning: which models a dataset and the options call for, and with which settings."""
+"""Fine-tuning: plans the models that a dataset and the options call for, and trains each."""
 
 import re
+import shutil
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pipelines.config import PRESETS, check_choice
+from pipelines.config import PRESETS, Names, check_choice
+from pipelines.console import log
+from pipelines.corpus.view import TRAINING_SAMPLE
 from pipelines.errors import NewssumError
+from pipelines.example import Example
 from pipelines.files import PathLike
-from pipelines.models.checkpoint import read_recipe
-from pipelines.models.training.data import Survey, data_for, open_splits
-from pipelines.models.training.folder import Outcome
+from pipelines.models.checkpoint import (
+    PAPER_DECODING,
+    Recipe,
+    load_seq2seq,
+    position_limit,
+    read_recipe,
+)
+from pipelines.models.inputs import Encoder, make_selector
+from pipelines.models.system import Budget, Setup
+from pipelines.models.training.data import (
+    Pairs,
+    Rows,
+    Survey,
+    TrainingData,
+    data_for,
+    encode,
+    open_splits,
+    shuffled_batches,
+)
+from pipelines.models.training.folder import Outcome, began_in_row_order, claimed
 from pipelines.models.training.settings import (
     SCENARIOS,
+    SETTINGS,
     against_paper,
+    announce_paper,
+    check_positive,
     choose_settings,
     given_settings,
     named_languages,
 )
 from pipelines.pretrained import require_models, weights_fingerprint
+from pipelines.stages.fingerprint import fingerprint
+from pipelines.tables.memory import Data, on_disk
+
+if TYPE_CHECKING:
+    from pipelines.models.training.loop import TrainingRun
+    from pipelines.models.training.processes import Processes
+
+_TOKENS = ("bos", "eos", "pad", "decoder_start", "forced_bos", "forced_eos")
+
+
+@dataclass(frozen=True)
+class _Job:
+    """One of the models that a call trains."""
+
+    run: "TrainingRun"
+    # The checkpoint to start from.
+    model: str
+    data: TrainingData
+    batch_size: int
+    paper: str | None
 
 
 def train(
-    dataset: PathLike,
+    dataset: Data,
     model: PathLike,
     out: PathLike,
     *,
     scenario: str | None = None,
-    lang: str | list[str] | None = None,
-    validation: PathLike | None = None,
+    lang: Names = None,
+    validation: Data = None,
     limit: int | None = None,
+    selector: str | None = None,
+    prompt: str | None = None,
+    source_tokens: int | None = None,
+    target_tokens: int | None = None,
+    epochs: int | None = None,
+    max_steps: int | None = None,
+    batch_size: int | None = None,
+    micro_batch: int | None = None,
+    learning_rate: float | None = None,
+    warmup_steps: int | None = None,
+    weight_decay: float | None = None,
+    max_grad_norm: float | None = None,
+    validate_every: int | None = None,
+    save_every: int | None = None,
+    precision: str = "auto",
+    compile: str = "auto",
     preset: str = "default",
     device: str | None = None,
     jobs: int | None = None,
     seed: int = 0,
-    **settings: Any,
 ) -> list[Outcome]:
-    """Trains or resumes one model, or one for each language. `settings` are `Settings`' fields."""
+    """Fine-tune a sequence-to-sequence model. The same call resumes a stopped run.
+
+    The order of the dataset's rows does not change the result.
+
+    Args:
+        dataset: A dataset folder, a Hub name, a file, or data in memory (a `datasets.Dataset` or
+            `DatasetDict`, a DataFrame, a list of dicts) with documents and summaries.
+        model: The folder or Hub name of the checkpoint to start from.
+        out: The folder for the checkpoint with the lowest validation loss.
+        scenario: "joint" (the default) trains one model, "per-language" one in `out/LANG` for
+            each language, and "zero-shot" one on English alone.
+        lang: The languages to train on. By default all.
+        validation: Data like `dataset`. By default its validation split, or else 5% held out.
+        limit: Use a fixed sample of this many examples of each split and language.
+        selector: The extractive system that shortens the inputs, or "none" to truncate them. By
+            default "oracle" where examples have several documents.
+        prompt: Goes before each input. "{language}" stands for the summary's language.
+        source_tokens: The longest input. By default the checkpoint's limit.
+        target_tokens: The longest summary. By default the checkpoint's limit, at most 512.
+        epochs: Passes over the data. By default 3.
+        max_steps: The number of updates. It overrides `epochs`.
+        batch_size: Examples in an update, over all processes. By default 8.
+        micro_batch: Examples on a device at once. By default 8; lower it to save memory.
+        learning_rate: The peak learning rate. By default 1e-4.
+        warmup_steps: Updates until the peak. By default 5% of them, at most 1,000.
+        weight_decay: AdamW's weight decay. By default 0.01.
+        max_grad_norm: Gradients are clipped to this norm. By default 1.
+        validate_every: Updates between validations. By default an epoch, but 4 to 50 times a run.
+        save_every: Updates between saves for resuming. By default 1,000.
+        precision: "bf16", "fp32", or "auto" for bf16 on a GPU that has it.
+        compile: "on", "off", or "auto" to compile on a GPU from 2,000 updates.
+        preset: "paper" replaces the defaults above with the settings of the dataset's paper.
+        device: "cpu", "cuda" or "cuda:N". By default a GPU if there is one.
+        jobs: Worker processes for the selector. By default one for each core.
+        seed: Seeds the held-out examples, the batches and dropout.
+
+    Returns:
+        An `Outcome` for each model, with its folder and its losses.
+
+    Example:
+        (outcome,) = newssum.train("wikinewssum", "google/mt5-base", "mt5", epochs=2)
+    """
+    given = given_settings({name: value for name, value in locals().items() if name in SETTINGS})
     check_choice("preset", preset, PRESETS)
     check_choice("scenario", scenario or "joint", SCENARIOS)
-    given = given_settings(settings)
+    if limit is not None:
+        check_positive("limit", limit)
     require_models()
-    from pipelines.models.training.job import Job, train_job
+    from pipelines.models.training.loop import TrainingRun
     from pipelines.models.training.processes import processes
-    from pipelines.models.training.run import Run
 
     name, out, asked = str(model), Path(out), _asked_languages(lang, scenario)
-    with processes() as team:
+    with on_disk(dataset) as dataset, on_disk(validation) as validation, processes() as team:
         team.device(device)  # a wrong name must not wait for a whole corpus to be read
         base = read_recipe(name)
         origin = {
             "name": Path(name).resolve().name if Path(name).is_dir() else name,
             "weights": team.on_main(partial(weights_fingerprint, name)),
         }
-        splits = open_splits(dataset, validation, limit)
+        row_order = team.on_main(partial(began_in_row_order, out))
+        splits = open_splits(dataset, validation, limit, row_order)
         surveys = team.on_main(lambda: [split.survey(asked) for split in splits])
         languages = _found_languages(surveys[0], asked, dataset)
         selects = surveys[0].multi_document
@@ -70,7 +173,7 @@ def train(
                 )
             several = len(group) > 1 or scenario == "zero-shot"
             chosen = choose_settings(given, paper, base, several, selects)
-            schedule = chosen.schedule(data.training.count, seed)
+            schedule = chosen.schedule(len(data.training), seed)
             identity = {
                 "model": origin,
                 "dataset": data.about,
@@ -78,12 +181,12 @@ def train(
                 "batch_size": chosen.batch_size,
                 "paper": paper and against_paper(chosen, given, paper),
             }
-            run = Run(place, identity, schedule, chosen.recipe(group))
-            planned.append(Job(run, name, data, chosen.batch_size, paper))
-        return [train_job(job, team, device, jobs) for job in planned]
+            run = TrainingRun(place, identity, schedule, chosen.recipe(group))
+            planned.append(_Job(run, name, data, chosen.batch_size, paper))
+        return [_train_one(job, team, device, jobs) for job in planned]
 
 
-def _asked_languages(lang: str | list[str] | None, scenario: str | None) -> list[str]:
+def _asked_languages(lang: Names, scenario: str | None) -> list[str]:
     asked = named_languages(lang)
     if scenario == "zero-shot" and asked not in ([], ["en"]):
         raise NewssumError("The zero-shot scenario trains on English alone: leave --lang out.")
@@ -91,13 +194,13 @@ def _asked_languages(lang: str | list[str] | None, scenario: str | None) -> list
 
 
 def _found_languages(survey: Survey, asked: Sequence[str], dataset: PathLike) -> tuple[str, ...]:
-    missing = [language for language in asked if language not in survey.counts]
-    if missing or not survey.counts:
+    missing = [language for language in asked if language not in survey.digests]
+    if missing or not survey.digests:
         where = f" in {', '.join(missing)}" if missing else ""
         raise NewssumError(
             f"{dataset} has no training example{where}: check the dataset, --lang and --scenario."
         )
-    return tuple(sorted(survey.counts))
+    return tuple(sorted(survey.digests))
 
 
 def _places(out: Path, languages: tuple[str, ...], scenario: str) -> dict[Path, tuple[str, ...]]:
@@ -115,3 +218,82 @@ def _places(out: Path, languages: tuple[str, ...], scenario: str) -> dict[Path, 
         if not re.fullmatch(r"[\w-]+", language):
             raise NewssumError(f"'{language}' is no language code: mend the dataset.")
     return {out / language: (language,) for language in languages}
+
+
+def _train_one(job: _Job, team: "Processes", device: str | None, jobs: int | None) -> Outcome:
+    from pipelines.models.training.loop import begin, fit
+
+    run, data = job.run, job.data
+    with claimed(run.out, team) as scratch:
+        outcome = begin(run, team)
+        if outcome is None:
+            _announce(job)
+            tokenizer, model = load_seq2seq(job.model)
+            _set_decoding(model, tokenizer, run.recipe, job.paper)
+            key = fingerprint(run.identity, run.recipe, run.schedule.seed, *data.layout)
+            store = scratch / "pairs" / key
+            team.on_main(lambda: _encode(job, tokenizer, model.config, store, device, jobs))
+            training = Pairs(store / "train", data.training)
+            batch_at = shuffled_batches(training, job.batch_size, run.schedule.seed)
+            validation = Pairs(store / "validation", data.validation)
+            outcome = fit(run, team, team.device(device), model, tokenizer, batch_at, validation)
+        team.on_main(lambda: shutil.rmtree(scratch / "pairs", ignore_errors=True))
+        return outcome
+
+
+def _encode(
+    job: _Job, tokenizer: Any, config: Any, store: Path, device: str | None, jobs: int | None
+) -> None:
+    data, recipe = job.data, job.run.recipe
+
+    def sample() -> list[Example]:
+        """For a selector that learns, such as the ranker."""
+        stride = -(-len(data.training) // TRAINING_SAMPLE)
+        return list(Rows(data.training.stream, data.training.places[::stride]).read())
+
+    @cache
+    def encoder() -> Encoder:
+        preset = "paper" if job.paper else "default"
+        setup = Setup(Budget(1), sample, preset, device, job.run.schedule.seed, jobs)
+        selector = make_selector(recipe.selector, job.model, recipe, setup)
+        return Encoder(tokenizer, config, recipe, selector)
+
+    encode(data.validation, encoder, store / "validation")
+    encode(data.training, encoder, store / "train")
+
+
+def _announce(job: _Job) -> None:
+    run, data, recipe = job.run, job.data, job.run.recipe
+    log.info(
+        f"Training {run.out} on {len(data.training):,} examples ({', '.join(recipe.languages)}) "
+        f"for {run.schedule.steps:,} steps, and validating on {len(data.validation):,}"
+        f"{' held out from them' if data.about['held_out'] else ''}. "
+        f"Selector: {recipe.selector or 'none'}. Prompt: {recipe.prompt!r}."
+    )
+    if job.paper:
+        announce_paper(run.identity["paper"])
+
+
+def _set_decoding(model: Any, tokenizer: Any, recipe: Recipe, paper: str | None) -> None:
+    """Only the special tokens are inherited: the lengths of another task would mislead."""
+    from transformers import GenerationConfig
+
+    names = (f"{token}_token_id" for token in _TOKENS)
+    settings: dict[str, Any] = {
+        name: getattr(model.generation_config, name, None) for name in names
+    }
+    start = Encoder(tokenizer, model.config, recipe).start(recipe.languages[0])
+    usual = {"num_beams": 4, "no_repeat_ngram_size": 3, "max_length": recipe.target_tokens + 1}
+    settings |= start | (PAPER_DECODING[paper] if paper else usual)
+    if limit := position_limit(vars(model.config)):
+        for name in settings.keys() & {"min_length", "max_length"}:
+            settings[name] = min(settings[name], limit)
+    model.generation_config = GenerationConfig(**settings)
+    if getattr(model.config, "task_specific_params", None):
+        model.config.task_specific_params = None
+    if start:
+        # So that plain transformers frames a text with the code that the model was trained on.
+        code = start["forced_bos_token_id"] or start["decoder_start_token_id"]
+        for name in ("src_lang", "tgt_lang"):
+            tokenizer.init_kwargs[name] = tokenizer.convert_ids_to_tokens(code)
+            setattr(tokenizer, name, tokenizer.init_kwargs[name])

@@ -19,13 +19,6 @@ from pipelines.errors import NewssumError
 from pipelines.files import check_format, read_json, remove_temporaries, replacing, write_json
 from pipelines.locks import holding
 
-# A run's folder. The model appears at its top only when the run has ended.
-#
-# resume/run.json     what is being trained
-# resume/state.pt     weights, optimiser and losses at the last save
-# resume/best-STEP/   the best checkpoint so far
-# curves/             TensorBoard's files
-
 if TYPE_CHECKING:
     # Publishing reads this folder too, and needs no torch.
     from pipelines.models.training.processes import Processes
@@ -77,6 +70,14 @@ def check_identity(out: Path, identity: Mapping[str, Any]) -> None:
         raise NewssumError(
             f"{out} holds another run ({change}): repeat its command, or give another --out."
         )
+
+
+def began_in_row_order(out: Path) -> bool:
+    """Whether `out` holds a fine-tuning from before examples were sorted by their content."""
+    folders = (folder for folder in (out, *out.glob("*/")) if has_weights(folder))
+    runs = [read_json(path) for folder in folders for path in folder.glob(f"{RESUME}/{_RUN}")]
+    datasets = ((run.get("identity") or {}).get("dataset") for run in runs)
+    return any(dataset and "order" not in dataset for dataset in datasets)
 
 
 def has_weights(out: Path) -> bool:
@@ -152,7 +153,11 @@ def _remove(path: Path) -> None:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A checkpoint's folder and the content of its training.json."""
+    """A trained model: its `folder`, and the content of its training.json as `record`.
+
+    `initial_loss` is the validation loss before training, and `best_loss` that of the checkpoint
+    in the folder, which is from `best_step` of `steps`.
+    """
 
     folder: Path
     record: dict[str, Any]
@@ -172,6 +177,12 @@ class Outcome:
     @property
     def initial_loss(self) -> float:
         return self.record["losses"][0]["validation"]
+
+    def __repr__(self) -> str:
+        return (
+            f"<Outcome {self.folder}: validation loss {self.initial_loss:.4f} to "
+            f"{self.best_loss:.4f}, at step {self.best_step:,} of {self.steps:,}>"
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {"folder": str(self.folder), **self.record}

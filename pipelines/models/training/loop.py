@@ -4,8 +4,10 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from functools import partial
+from importlib.metadata import version
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -14,14 +16,15 @@ from torch.utils.tensorboard import SummaryWriter
 
 from pipelines.console import log, progress
 from pipelines.errors import NewssumError
-from pipelines.files import replacing
-from pipelines.models.checkpoint import save_checkpoint
-from pipelines.models.fast.batches import Pair
+from pipelines.files import read_json, replacing
+from pipelines.models.checkpoint import Recipe, save_checkpoint
 from pipelines.models.fast.step import Stepper
+from pipelines.models.inputs import Pair
 from pipelines.models.training import folder
 from pipelines.models.training.folder import Outcome
 from pipelines.models.training.processes import Processes
-from pipelines.models.training.run import History, Run, end
+from pipelines.models.training.settings import OPERATIONAL, Schedule
+from pipelines.pretrained import has_bf16
 from pipelines.stages.fingerprint import fingerprint
 
 # A loss is read this many steps late, so that the GPU always has work queued.
@@ -29,8 +32,42 @@ _LAG = 4
 _VALIDATION_WINDOW = 2048
 
 
+@dataclass(frozen=True)
+class TrainingRun:
+    out: Path
+    # Names the data, the model and the settings. It is written to training.json.
+    identity: dict[str, Any]
+    schedule: Schedule
+    recipe: Recipe
+
+
+@dataclass
+class History:
+    step: int = 0
+    best_step: int | None = None
+    best_loss: float = math.inf
+    # A row for each validation, and the training losses since the last one.
+    losses: list[dict[str, Any]] = field(default_factory=list)
+    recent: list[float] = field(default_factory=list)
+
+
+def begin(run: TrainingRun, team: Processes) -> Outcome | None:
+    """Refuses a folder that holds another run. Returns the outcome if this one has ended."""
+    shaping = {key: value for key, value in asdict(run.schedule).items() if key not in OPERATIONAL}
+    identity = {**run.identity, "schedule": shaping, "recipe": asdict(run.recipe)}
+
+    def look() -> Outcome | None:
+        folder.check_identity(run.out, identity)
+        if not (run.out / folder.RECORD).exists():
+            return None
+        log.info(f"{run.out} is already trained.")
+        return _ended(run.out)
+
+    return team.on_main(look)
+
+
 def fit(
-    run: Run,
+    run: TrainingRun,
     team: Processes,
     device: torch.device,
     model: Any,
@@ -40,7 +77,7 @@ def fit(
 ) -> Outcome:
     """Trains or resumes, and leaves the checkpoint with the lowest validation loss.
 
-    The caller holds the folder (`folder.claimed`) and has begun the run (`run.begin`).
+    The caller holds the folder (`folder.claimed`) and has begun the run (`begin`).
     `batch_at(step)` gives the whole batch of a step, counted from 0, and depends on nothing else.
     Every process must pass the same weights.
     """
@@ -52,21 +89,47 @@ def fit(
             f"The GPU ran out of memory: run again with --micro-batch below "
             f"{run.schedule.micro_batch}, which keeps the batch size and resumes."
         ) from None
-    return end(run, team, trainer.history, "bf16" if trainer.bf16 else "fp32")
+    return _end(run, team, trainer.history, "bf16" if trainer.bf16 else "fp32")
+
+
+def _end(run: TrainingRun, team: Processes, history: History, precision: str) -> Outcome:
+    """Publishes the best checkpoint, with training.json."""
+    best_step = history.best_step
+    assert best_step is not None
+    if history.best_loss >= history.losses[0]["validation"]:
+        log.warning("Training did not lower the validation loss: try another --learning-rate.")
+    record = {
+        "format": folder.RUN_FORMAT,
+        **run.identity,
+        "schedule": asdict(run.schedule),
+        "precision": precision,
+        "processes": team.count,
+        "versions": {name: version(name) for name in ("newssum", "torch", "transformers")},
+        "best_step": best_step,
+        "best_loss": history.best_loss,
+        "losses": history.losses,
+    }
+    team.on_main(lambda: folder.publish(run.out, best_step, record))
+    return team.on_main(lambda: _ended(run.out))
+
+
+def _ended(out: Path) -> Outcome:
+    folder.tidy(out)
+    return Outcome(out, read_json(out / folder.RECORD))
 
 
 class _Trainer:
     def __init__(
-        self, run: Run, team: Processes, device: torch.device, model: Any, tokenizer: Any
+        self, run: TrainingRun, team: Processes, device: torch.device, model: Any, tokenizer: Any
     ) -> None:
         schedule = run.schedule
         self.model, self.schedule, self.out, self.team = model.to(device), schedule, run.out, team
         self.write_model = partial(save_checkpoint, tokenizer, self.model, run.recipe)
-        gpu = device.type == "cuda"
-        native = gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-        self.bf16 = native if schedule.precision == "auto" else schedule.precision == "bf16"
+        self.bf16 = schedule.precision == "bf16" or (
+            schedule.precision == "auto" and has_bf16(device)
+        )
         # Compiling takes minutes, which a short run never wins back.
-        worthwhile = gpu and schedule.steps >= 2000
+        worthwhile = device.type == "cuda" and schedule.steps >= 2000
         compiling = worthwhile if schedule.compile == "auto" else schedule.compile == "on"
         self.stepper = Stepper(
             self.model, schedule.weight_decay, schedule.max_grad_norm, self.bf16, compiling

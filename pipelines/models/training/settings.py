@@ -16,19 +16,29 @@ UNSTATED = {
     "optimizer": "AdamW, with the rate falling linearly to zero",
     "checkpoint": "the one with the lowest validation loss",
 }
-
-
-def announce_paper(paper: dict[str, Any]) -> None:
-    """`paper` is the entry of that name in training.json."""
-    log.info(f"Assumed, as the {paper['name']} paper does not say: {', '.join(paper['assumed'])}.")
-    if paper["changed"]:
-        log.warning(f"Not as in the paper: {', '.join(paper['changed'])}.")
-
-
 PRECISIONS = ("auto", "bf16", "fp32")
 COMPILING = ("auto", "on", "off")
 # These change what a run costs and not what it optimises, so a resume may change them.
 OPERATIONAL = ("micro_batch", "save_every", "compile")
+SCENARIOS = ("joint", "per-language", "zero-shot")
+LANGUAGE_PROMPT = "summarize in {language}: "
+
+# All that each paper states. Ahuir et al. give no hyperparameters.
+_STATED: dict[str, dict[str, Any]] = {
+    "WikinewsSum": {
+        "batch_size": 8,
+        "epochs": 8,
+        "learning_rate": 5.6e-5,
+        "weight_decay": 0.01,
+        "source_tokens": 512,
+        "selector": "oracle",
+    },
+    "DACSA": {},
+}
+_SHAPING = (
+    *("epochs", "batch_size", "learning_rate", "warmup_steps", "weight_decay", "max_grad_norm"),
+    *("source_tokens", "target_tokens", "prompt", "precision"),
+)
 
 
 @dataclass(frozen=True)
@@ -65,27 +75,6 @@ class Schedule:
 def check_positive(name: str, value: float) -> None:
     if not 0 < value < math.inf:
         raise NewssumError(f"{name} must be more than 0, not {value}.")
-
-
-SCENARIOS = ("joint", "per-language", "zero-shot")
-LANGUAGE_PROMPT = "summarize in {language}: "
-
-# All that each paper states. Ahuir et al. give no hyperparameters.
-_STATED: dict[str, dict[str, Any]] = {
-    "WikinewsSum": {
-        "batch_size": 8,
-        "epochs": 8,
-        "learning_rate": 5.6e-5,
-        "weight_decay": 0.01,
-        "source_tokens": 512,
-        "selector": "oracle",
-    },
-    "DACSA": {},
-}
-_SHAPING = (
-    *("epochs", "batch_size", "learning_rate", "warmup_steps", "weight_decay", "max_grad_norm"),
-    *("source_tokens", "target_tokens", "prompt", "precision"),
-)
 
 
 @dataclass(frozen=True)
@@ -143,8 +132,6 @@ SETTINGS = tuple(field.name for field in fields(Settings))
 
 def given_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are set, checked: a wrong value should not wait for a whole corpus to be read."""
-    for key in settings:
-        check_choice("setting", key, SETTINGS)
     given = {key: value for key, value in settings.items() if value is not None}
     check_selector(given.get("selector", "none"))
     Settings(**given).schedule(1, 0)
@@ -185,3 +172,10 @@ def against_paper(settings: Settings, given: Mapping[str, Any], paper: str) -> d
         assumed.pop("epochs", None)
         changed["max_steps"] = settings.max_steps
     return {"name": paper, "assumed": assumed | UNSTATED, "changed": changed}
+
+
+def announce_paper(paper: dict[str, Any]) -> None:
+    """`paper` is the entry of that name in training.json."""
+    log.info(f"Assumed, as the {paper['name']} paper does not say: {', '.join(paper['assumed'])}.")
+    if paper["changed"]:
+        log.warning(f"Not as in the paper: {', '.join(paper['changed'])}.")
