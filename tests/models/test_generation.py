@@ -13,8 +13,8 @@ from pipelines.models.checkpoint import Recipe, load_seq2seq, read_recipe, write
 from pipelines.models.inputs import Encoder, make_selector, prompt_for
 from pipelines.models.registry import load_system
 from pipelines.models.system import Budget, Generation, Setup
-from pipelines.pretrained import weights_fingerprint
 from pipelines.release import publish
+from pipelines.stages.fingerprint import weights_fingerprint
 from tests.commands import json_lines, newssum, write_lines
 from tests.invented import prose
 from tests.models.tiny import tiny_model

@@ -9,7 +9,8 @@ import numpy as np
 
 from pipelines.models.extractive.selection import Extractive, Selection, extractive
 from pipelines.models.system import Setup
-from pipelines.pretrained import load_encoder, pick_device, require_models, weights_fingerprint
+from pipelines.pretrained import load_encoder, pick_device, require_models
+from pipelines.stages.fingerprint import weights_fingerprint
 
 # A CPU gains nothing from larger batches, and pays for their padding.
 _CPU_TOKENS, _GPU_TOKENS = 512, 16_384

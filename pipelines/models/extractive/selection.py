@@ -11,8 +11,8 @@ import numpy as np
 from pipelines.example import Example
 from pipelines.models.extractive.story import Story
 from pipelines.models.system import Budget, Setup, System
-from pipelines.pretrained import load_tokenizer, weights_fingerprint
-from pipelines.stages.fingerprint import code_fingerprint, fingerprint
+from pipelines.pretrained import load_tokenizer
+from pipelines.stages.fingerprint import code_fingerprint, fingerprint, weights_fingerprint
 from pipelines.stages.workers import batched, job_count, mapped
 
 _tokenizer = cache(load_tokenizer)

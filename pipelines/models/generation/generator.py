@@ -14,8 +14,8 @@ from pipelines.errors import NewssumError
 from pipelines.models.checkpoint import Recipe
 from pipelines.models.inputs import make_selector
 from pipelines.models.system import Setup, System
-from pipelines.pretrained import has_bf16, pick_device, weights_fingerprint
-from pipelines.stages.fingerprint import code_fingerprint, fingerprint
+from pipelines.pretrained import has_bf16, pick_device
+from pipelines.stages.fingerprint import code_fingerprint, fingerprint, weights_fingerprint
 
 DTYPES = {"fp32": "float32", "bf16": "bfloat16"}
 # The batches that are sorted by length together. More need less padding, but a stopped run loses

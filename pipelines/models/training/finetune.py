@@ -44,8 +44,8 @@ from pipelines.models.training.settings import (
     given_settings,
     named_languages,
 )
-from pipelines.pretrained import require_models, weights_fingerprint
-from pipelines.stages.fingerprint import fingerprint
+from pipelines.pretrained import require_models
+from pipelines.stages.fingerprint import fingerprint, weights_fingerprint
 from pipelines.tables.memory import Data, on_disk
 
 if TYPE_CHECKING:
