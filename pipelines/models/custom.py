@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import replace
 from inspect import isclass, isroutine
 from typing import Any
 
@@ -13,6 +12,8 @@ from pipelines.plugins import blaming, load_plugin, name_of
 from pipelines.stages.fingerprint import fingerprint, object_fingerprint
 
 _END = object()
+# A field that is added to `Example` stays hidden until it is listed here.
+_ALWAYS_SHOWN = ("id", "language", "documents", "split", "source", "cross_lingual", "changed")
 # The attributes of `System` that a user may set.
 _DECLARED: dict[str, Any] = {
     "fingerprint": str,
@@ -28,8 +29,8 @@ class CustomSystem(System):
         self._title = f"The system {name_of(spec)}"
         code = find_code(spec)
         with blaming(self._title, "being loaded"):
-            self._code = code = code() if isclass(code) else code
-            declared = {name: getattr(code, name, None) for name in _DECLARED}
+            self._code: Any = code() if isclass(code) else code
+            declared = {name: getattr(self._code, name, None) for name in _DECLARED}
         for name, value in declared.items():
             if isinstance(value, _DECLARED[name]):
                 setattr(self, name, value)
@@ -39,9 +40,10 @@ class CustomSystem(System):
                     f"make that a {_DECLARED[name].__name__}."
                 )
         with blaming(self._title, "saving its details as JSON"):
-            self.details = json.loads(json.dumps(dict(self.details), default=str))
+            self.details = json.loads(json.dumps(dict(self.details or {}), default=str))
         # A function may read globals or files, so nothing tells when its results are stale.
-        source = self.fingerprint is not None and not isroutine(code) and object_fingerprint(code)
+        cached = self.fingerprint is not None and not isroutine(self._code)
+        source = cached and object_fingerprint(self._code)
         self.fingerprint = fingerprint(self.fingerprint, source) if source else None
 
     def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
@@ -126,4 +128,6 @@ class _Shown(Sequence[Example]):
             return [self[number] for number in place]
         self.furthest = max(self.furthest, place)
         example = self.examples[place]
-        return example if self._with_reference else replace(example, summary="")
+        if self._with_reference:
+            return example
+        return Example(**{name: getattr(example, name) for name in _ALWAYS_SHOWN})

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from types import MappingProxyType
 from typing import Any
 
 from pipelines.config import check_choice
@@ -34,7 +33,7 @@ class System:
     reads_reference: bool = False
     description: str = ""
     weights: str | None = None
-    details: Mapping[str, Any] = MappingProxyType({})
+    details: Mapping[str, Any] | None = None
 
     def summarize(self, examples: Sequence[Example]) -> Iterable[str]:
         """One summary for each example, in order. Yield each when it is ready, or return a list."""
@@ -44,7 +43,7 @@ class System:
     def about(self) -> dict[str, Any]:
         """The system's entry in results.json."""
         declared = {"weights": self.weights, "description": self.description}
-        return {**self.details, **{key: value for key, value in declared.items() if value}}
+        return {**(self.details or {}), **{key: value for key, value in declared.items() if value}}
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,13 @@ def test_a_stopped_run_resumes_to_the_same_weights_and_encodes_nothing(texts, wh
     assert {path: path.stat().st_mtime_ns for path in written} == written
 
 
+def test_texts_in_memory_train_the_same_model(texts, whole):
+    lines = texts.read_text().splitlines()
+    assert weights(pretrain(lines, "out", **SHORT).folder) == weights(whole.folder)
+    with pytest.raises(NewssumError, match="looks like a path"):
+        pretrain([*lines, "N/A"], "other", **SHORT)
+
+
 def test_the_checkpoint_loads_in_transformers_and_fine_tunes(whole):
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 

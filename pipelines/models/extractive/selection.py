@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -97,7 +97,7 @@ class Extractive(System):
     fingerprint: str
     reads_reference: bool = False
     description: str = ""
-    details: Mapping[str, Any] = field(default_factory=dict)
+    details: Mapping[str, Any] | None = None
 
     def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
         if self.jobs == 1 or len(examples) < 2 or sum(map(_size, examples)) < _WORTH_WORKERS:

@@ -32,66 +32,8 @@ _SCHEMA = pa.schema([("key", pa.uint64()), ("sentences", pa.list_(pa.string()))]
 _BATCHES_WITHOUT_WORKERS = 4
 _HELD_OUT_SHARE = 0.02
 _MOST_HELD_OUT = 500
-
-
-def write_spool(
-    documents: Iterable[Document], scored: Iterable[Document], path: Path, jobs: int
-) -> int:
-    """Leave out what `documents` copy of `scored`, and return the highest key that is held out.
-
-    A key is a hash of the text, so copies of a document fall on the same side, and neither the
-    seed nor the order of the inputs changes which side that is.
-    """
-    unseen = Unseen(s for batch in _split_all(scored, jobs) for each in batch for s in each)
-    lowest: list[int] = []
-    count = 0
-    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-    with (
-        pa.ipc.new_stream(str(path), _SCHEMA, options=options) as file,
-        progress("read", None, "documents") as advance,
-    ):
-        for batch in _split_all(documents, jobs):
-            kept = list(filter(None, map(unseen.removed_from, batch)))
-            keys = [xxhash.xxh3_64_intdigest(" ".join(sentences).encode()) for sentences in kept]
-            file.write_batch(pa.record_batch([keys, kept], schema=_SCHEMA))
-            keys = [key for key, sentences in zip(keys, kept, strict=True) if len(sentences) > 1]
-            lowest = heapq.nsmallest(2 * _MOST_HELD_OUT, {*lowest, *keys})
-            count += len(keys)
-            advance(len(batch))
-    if unseen.documents_met:
-        log.info(
-            f"Left out what {unseen.documents_met:,} documents copy of validation and test splits."
-        )
-    if len(lowest) < 2:
-        raise NewssumError(
-            "Pretraining needs two or more different documents of several sentences, and found "
-            f"{len(lowest)}: give more text, or check --lang and --document."
-        )
-    # Half at most, for a corpus that is mostly copies.
-    return lowest[min(int(_HELD_OUT_SHARE * count), len(lowest) // 2 - 1)]
-
-
-def read_spool(path: Path) -> Iterator[list[tuple[int, list[str]]]]:
-    """Batches of each document's key and sentences."""
-    with pa.OSFile(str(path)) as file:
-        for batch in pa.ipc.open_stream(file):
-            yield list(zip(batch["key"].to_pylist(), batch["sentences"].to_pylist(), strict=True))
-
-
-def _split_all(documents: Iterable[Document], jobs: int) -> Iterator[list[list[str]]]:
-    """A small corpus starts no worker."""
-    batches = batched(documents, lambda document: len(document.text))
-    yield from map(_split, batches if jobs == 1 else islice(batches, _BATCHES_WITHOUT_WORKERS))
-    if following := next(batches, None):
-        yield from mapped(_split, chain([following], batches), jobs)
-
-
-def _split(documents: list[Document]) -> list[list[str]]:
-    return [sentences_of(document) for document in documents]
-
-
 _FORMAT = 1
-_RECEIPT = "corpus.json"
+_MANIFEST = "corpus.json"
 _SAMPLE_CHARACTERS = 200_000_000
 _LEFT_OUT_TO_WARN = 0.2
 
@@ -124,26 +66,26 @@ def prepare_corpus(
     key["lang"] = sorted(encoding.lang)
     if not _is_prepared(folder, key, in_use):
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / _RECEIPT).unlink(missing_ok=True)
+        (folder / _MANIFEST).unlink(missing_ok=True)
         built = _build(inputs, folder, encoding, jobs)
-        write_json(folder / _RECEIPT, {"format": _FORMAT, "key": key, **built})
+        write_json(folder / _MANIFEST, {"format": _FORMAT, "key": key, **built})
 
 
 def open_corpus(folder: Path) -> TokenizedCorpus:
-    receipt = read_json(folder / _RECEIPT)
+    manifest = read_json(folder / _MANIFEST)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     train, held_out = (
         Windows(folder / name, tokenizer.get_vocab_size()) for name in ("train", "held-out")
     )
-    return TokenizedCorpus(tokenizer, train, held_out, receipt["counts"], receipt["digest"])
+    return TokenizedCorpus(tokenizer, train, held_out, manifest["counts"], manifest["digest"])
 
 
 def _is_prepared(folder: Path, key: dict[str, Any], in_use: bool) -> bool:
-    if not (folder / _RECEIPT).exists():
+    if not (folder / _MANIFEST).exists():
         return False
-    receipt = read_json(folder / _RECEIPT)
-    check_format(receipt["format"], _FORMAT, f"The encoded text in {folder}")
-    changed = [name.replace("_", "-") for name in key if key[name] != receipt["key"].get(name)]
+    manifest = read_json(folder / _MANIFEST)
+    check_format(manifest["format"], _FORMAT, f"The encoded text in {folder}")
+    changed = [name.replace("_", "-") for name in key if key[name] != manifest["key"].get(name)]
     if changed and in_use:
         raise NewssumError(
             f"The output folder holds a run with other {', '.join(changed)}: "
@@ -151,14 +93,14 @@ def _is_prepared(folder: Path, key: dict[str, Any], in_use: bool) -> bool:
         )
     return not changed and all(
         (folder / name).is_file() and (folder / name).stat().st_size == size
-        for name, size in receipt["files"].items()
+        for name, size in manifest["files"].items()
     )
 
 
 def _build(inputs: list[Input], folder: Path, encoding: Encoding, jobs: int) -> dict[str, Any]:
     spool = folder / "sentences.arrow"
     try:
-        last_held_out = write_spool(
+        last_held_out = _write_spool(
             _documents(inputs, encoding), scored_documents(inputs), spool, jobs
         )
         log.info("Training the tokeniser.")
@@ -190,7 +132,7 @@ def _sample(spool: Path, last_held_out: int) -> list[str]:
     """The training documents with the highest keys, which is a fair draw from all the inputs."""
     kept: list[tuple[int, str]] = []
     size = 0
-    for batch in read_spool(spool):
+    for batch in _read_spool(spool):
         for key, sentences in batch:
             if key > last_held_out:
                 heapq.heappush(kept, (key, text := " ".join(sentences)))
@@ -208,7 +150,7 @@ def _encode(spool: Path, last_held_out: int, tokenizer: Tokenizer, size: int) ->
         writing_windows(spool.with_name("held-out"), vocab_size) as held_out,
         progress("encode", None, "documents") as advance,
     ):
-        for batch in read_spool(spool):
+        for batch in _read_spool(spool):
             texts = [sentence for _, sentences in batch for sentence in sentences]
             encoded = iter(tokenizer.encode_batch_fast(texts, add_special_tokens=False))
             for key, sentences in batch:
@@ -248,3 +190,59 @@ def _review(counts: dict[str, int], encoding: Encoding) -> None:
             "The text is only enough for %d of the %d tokens of the vocabulary.",
             *(counts["vocabulary"], encoding.vocab_size),
         )
+
+
+def _write_spool(
+    documents: Iterable[Document], scored: Iterable[Document], path: Path, jobs: int
+) -> int:
+    """Leave out what `documents` copy of `scored`, and return the highest key that is held out.
+
+    A key is a hash of the text, so copies of a document fall on the same side, and neither the
+    seed nor the order of the inputs changes which side that is.
+    """
+    unseen = Unseen(s for batch in _split_all(scored, jobs) for each in batch for s in each)
+    lowest: list[int] = []
+    count = 0
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with (
+        pa.ipc.new_stream(str(path), _SCHEMA, options=options) as file,
+        progress("read", None, "documents") as advance,
+    ):
+        for batch in _split_all(documents, jobs):
+            kept = list(filter(None, map(unseen.removed_from, batch)))
+            keys = [xxhash.xxh3_64_intdigest(" ".join(sentences).encode()) for sentences in kept]
+            file.write_batch(pa.record_batch([keys, kept], schema=_SCHEMA))
+            keys = [key for key, sentences in zip(keys, kept, strict=True) if len(sentences) > 1]
+            lowest = heapq.nsmallest(2 * _MOST_HELD_OUT, {*lowest, *keys})
+            count += len(keys)
+            advance(len(batch))
+    if unseen.documents_met:
+        log.info(
+            f"Left out what {unseen.documents_met:,} documents copy of validation and test splits."
+        )
+    if len(lowest) < 2:
+        raise NewssumError(
+            "Pretraining needs two or more different documents of several sentences, and found "
+            f"{len(lowest)}: give more text, or check --lang and --document."
+        )
+    # Half at most, for a corpus that is mostly copies.
+    return lowest[min(int(_HELD_OUT_SHARE * count), len(lowest) // 2 - 1)]
+
+
+def _read_spool(path: Path) -> Iterator[list[tuple[int, list[str]]]]:
+    """Batches of each document's key and sentences."""
+    with pa.OSFile(str(path)) as file:
+        for batch in pa.ipc.open_stream(file):
+            yield list(zip(batch["key"].to_pylist(), batch["sentences"].to_pylist(), strict=True))
+
+
+def _split_all(documents: Iterable[Document], jobs: int) -> Iterator[list[list[str]]]:
+    """A small corpus starts no worker."""
+    batches = batched(documents, lambda document: len(document.text))
+    yield from map(_split, batches if jobs == 1 else islice(batches, _BATCHES_WITHOUT_WORKERS))
+    if following := next(batches, None):
+        yield from mapped(_split, chain([following], batches), jobs)
+
+
+def _split(documents: list[Document]) -> list[list[str]]:
+    return [sentences_of(document) for document in documents]
