@@ -18,6 +18,9 @@ from pipelines.config import WORK
 from pipelines.console import log
 from pipelines.rendering import one_line
 
+if TYPE_CHECKING:
+    from pipelines.release.publishing import Plan
+
 _STATES = {
     "running": "Running",
     "stopped": "Stopped; the same command goes on from here",
@@ -108,10 +111,6 @@ def report(
         del widths[1]  # names stay on the left
         show_table(table.header, [list(map(str.rjust, row, widths)) for row in table.rows])
     print(f"Report: {folder / REPORT}")
-
-
-if TYPE_CHECKING:
-    from pipelines.release.publishing import Plan
 
 
 def publish(

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipelines.errors import NewssumError
 from pipelines.stages.shards import Row
@@ -23,7 +25,7 @@ class Columns:
 
     Example:
         Columns(
-            summary="lede", documents="body", title="headline", url="link",
+            summary="lede", documents="body", title="headline", url="link", changed="edited",
             extracted={"body": "text", "lede": "summary", "headline": "title"},
             hashes={"body": "body_hash", "lede": "lede_hash"},
         )
@@ -39,7 +41,7 @@ class Columns:
     date: str | None = None
     license: str | None = None
     cross_lingual: str | None = None
-    # A flag that a rebuild sets where a text is not the original one.
+    # A flag that a rebuild sets where a text is not the original one. `hashes` needs it.
     changed: str | None = None
     # Of each page in a list. A row that is itself the page has `url`, `language` and `changed`.
     document_url: str | None = None
@@ -76,6 +78,9 @@ class Columns:
             for page in (row[within] or ()) if within else [row]:
                 yield row, page
 
+    def documents_of(self, row: Row) -> list[str | None]:
+        return [page.get(key(self.documents)) for _, page in self.pages([row])]
+
     def withheld(self, schema: pa.Schema) -> list[str]:
         """The columns of publishers' text, those that were added after the build included."""
         public = {self.id, self.language, self.url, self.source, self.date, self.license}
@@ -100,6 +105,10 @@ class Columns:
                 raise NewssumError(f"The column {name!r} must be a field of {self.within!r}.")
         for name in self.hashes.keys() - self.extracted.keys():
             raise NewssumError(f"The column {name!r} has a hash: list it in `extracted` too.")
+        if self.hashes and not self.changed:
+            raise NewssumError(
+                "A rebuild marks the rows whose text differs: name a `changed` column."
+            )
 
     def _types(self, schema: pa.Schema) -> dict[str, pa.DataType]:
         types = dict(zip(schema.names, schema.types, strict=True))
@@ -160,6 +169,36 @@ class Corpus:
 def key(column: str | None) -> str:
     """A column's name within its row or page. An absent role gives a name that no row has."""
     return (column or "").rpartition(".")[2]
+
+
+class Texts(NamedTuple):
+    """Strings that are not blank, and the row of each."""
+
+    values: list[str]
+    rows: np.ndarray
+
+
+def cells(table: pa.Table, column: str | None) -> list[Any]:
+    """A value for each row or, for a dotted name, each page. An absent column gives Nones."""
+    within, _, name = (column or "").rpartition(".")
+    if within:
+        return pc.struct_field(pc.list_flatten(table[within]), name).to_pylist()
+    return table[name].to_pylist() if name in table.column_names else [None] * table.num_rows
+
+
+def texts_in(table: pa.Table, column: str | None) -> Texts:
+    within = (column or "").rpartition(".")[0]
+    rows = (
+        pc.list_parent_indices(table[within].combine_chunks()).to_numpy()
+        if within
+        else np.arange(len(table))
+    )
+    kept = {n: str(cell) for n, cell in enumerate(cells(table, column)) if _is_filled(cell)}
+    return Texts(list(kept.values()), rows[list(kept)].astype(np.int64))
+
+
+def _is_filled(cell: object) -> bool:
+    return bool(cell) and not cell.isspace() if isinstance(cell, str) else cell is not None
 
 
 def _holds_text(kind: pa.DataType) -> bool:

@@ -4,13 +4,14 @@ import glob
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipelines.corpus.description import Card, Columns, described_by_format_1
 from pipelines.corpus.hub import download_dataset, is_hub_name
+from pipelines.corpus.ledger import LedgerContent
 from pipelines.errors import NewssumError
 from pipelines.files import (
     PathLike,
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     import datasets
     import pandas as pd
 
-DATASET_FORMAT = 1
+DATASET_FORMAT = 2
 LEDGER = "ledger.json"
 REJECTED = "rejected.parquet"
 CARD = "README.md"
@@ -55,7 +56,7 @@ class Dataset:
     """
 
     folder: Path
-    ledger: dict[str, Any]
+    ledger: LedgerContent
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -74,6 +75,14 @@ class Dataset:
     def columns(self) -> Columns:
         """The roles of the columns."""
         return Columns(**self.ledger["columns"])
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pq.read_schema(self.folder / self.ledger["files"][0]["path"])
+
+    def note(self, name: str) -> Any:
+        """An entry that the corpus's own recipe added to the ledger, or None."""
+        return self.ledger.get(name)
 
     @property
     def complete(self) -> bool:
@@ -148,7 +157,7 @@ class Dataset:
         """Without the files that are missing, or are not as the build wrote them."""
         paths = ((file, self.folder / file["path"]) for file in self.ledger["files"])
         files = [f for f, path in paths if path.is_file() and file_digest(path) == f["sha256"]]
-        return Dataset(self.folder, self.ledger | {"files": files})
+        return Dataset(self.folder, {**self.ledger, "files": files})
 
     def verify(self) -> None:
         intact = self.intact().ledger["files"]
@@ -215,7 +224,7 @@ def open_dataset(folder: PathLike) -> Dataset:
     for key, shape in _LEDGER_SHAPE.items():
         if not _fits(ledger.get(key, [] if key == "other_files" else None), shape):
             raise NewssumError(f"{path / LEDGER} is damaged (no valid {key!r}): restore it.")
-    dataset = Dataset(path, ledger)
+    dataset = Dataset(path, cast(LedgerContent, ledger))
     try:
         if "columns" not in ledger:
             ledger["columns"], ledger["card"] = map(asdict, described_by_format_1(ledger["texts"]))

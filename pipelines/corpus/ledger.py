@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +16,56 @@ _REMEDIES = {
     "offline": "run without --offline",
     "private_address": "pass --allow-private if the pages are on your own network",
 }
+
+
+# A call, because "in" is a keyword. `dropped` has the count for each reason.
+StageCounts = TypedDict(
+    "StageCounts", {"name": str, "kind": str, "in": int, "out": int, "dropped": dict[str, int]}
+)
+
+
+class DataFile(TypedDict):
+    """One Parquet file of a dataset, with its path inside the folder."""
+
+    path: str
+    language: str
+    split: str
+    rows: int
+    sha256: str
+
+
+class LedgerContent(TypedDict):
+    """A dataset's ledger.json. A recipe may add notes of its own, which `Dataset.note` reads."""
+
+    format: int
+    corpus: str
+    version: str
+    splits: list[str]
+    pooled_config: bool
+    with_text: bool
+    # The fields of the corpus's `Columns` and `Card`.
+    columns: dict[str, Any]
+    card: dict[str, str]
+    citation: list[str]
+    pages_by_year: dict[str, dict[str, int]]
+    stages: list[StageCounts]
+    files: list[DataFile]
+    other_files: NotRequired[list[str]]
+    complete: bool
+    to_retry: int
+    warnings: list[str]
+    leaks: NotRequired[str]
+    trial: NotRequired[bool]
+    # The versions of the libraries that extracted the text, and the rules for each site.
+    extractor: dict[str, str] | None
+    rules: NotRequired[dict[str, Any]]
+    inputs: NotRequired[list[dict[str, Any]]]
+    settings: NotRequired[dict[str, Any]]
+    assumed: NotRequired[list[str]]
+    # Of a rebuild: its pages by state, why pages are gone, and the release's fingerprint.
+    rebuild: NotRequired[dict[str, int]]
+    gone: NotRequired[dict[str, int]]
+    release: NotRequired[str]
 
 
 @dataclass
@@ -55,16 +105,23 @@ class Ledger:
         if len(self._rows) >= _ROWS_PER_GROUP:
             self._flush()
 
-    def balance(self) -> list[dict[str, Any]]:
+    def balance(self) -> list[StageCounts]:
         """The stages as ledger.json lists them. What is left must be what the dataset holds."""
         left = self._entered.copy()
-        listed = []
+        listed: list[StageCounts] = []
         for stage in self._stages.values():
             entered = left[stage.kind]
             left[stage.kind] -= stage.dropped.total()
-            counts = {"in": entered, "out": left[stage.kind]}
             dropped = dict(sorted(stage.dropped.items(), key=lambda item: (-item[1], item[0])))
-            listed.append({"name": stage.name, "kind": stage.kind, **counts, "dropped": dropped})
+            listed.append(
+                {
+                    "name": stage.name,
+                    "kind": stage.kind,
+                    "in": entered,
+                    "out": left[stage.kind],
+                    "dropped": dropped,
+                }
+            )
         if left != self._kept:
             raise AssertionError(f"the ledger leaves {left}, but {self._kept} were written")
         return listed

@@ -1,5 +1,6 @@
 """Examples from a dataset folder, a Hub name or one file, whatever the corpus."""
 
+import os
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -30,6 +31,9 @@ _COLUMNS = [
         for name in ("id", "language", "source", "cross_lingual", "changed", "split")
     ),
 ]
+_OWN_ROLES = ("id", "summary", "source", "cross_lingual", "changed")
+TRAINING_SAMPLE = 3000
+_SAMPLED_GROUPS = 40
 
 # By the keys of `_COLUMNS`. It always has an id.
 Row = dict[str, Any]
@@ -44,112 +48,6 @@ class Part:
     rows: Callable[[], Iterable[Row]]
     # Of a dataset that newssum built, whose documents are apart already.
     own: bool = False
-
-
-def names_splits(path: Path) -> bool:
-    return bool(next(_file_rows(path))["split"])
-
-
-def file_parts(path: Path, unsplit: bool) -> list[Part]:
-    """One file is a test split if it is `unsplit`: if its rows name none of their own."""
-
-    def rows(split: str) -> Iterator[Row]:
-        return (row for row in _file_rows(path) if row["split"] == split)
-
-    splits = [""] if unsplit else (row["split"] for row in _file_rows(path))
-    return [Part(split or "test", None, partial(rows, split)) for split in dict.fromkeys(splits)]
-
-
-def folder_parts(folder: Path, name: PathLike) -> list[Part]:
-    # Here, as this loads pyarrow, which a plain file may not need.
-    from pipelines.corpus.folder import LEDGER
-
-    return list(_own_parts(folder, name) if (folder / LEDGER).exists() else _other_parts(folder))
-
-
-def _file_rows(path: Path) -> Iterator[Row]:
-    named = None
-    for number, row in enumerate(read_table(path, _COLUMNS), 1):
-        if isinstance(row, BadRow):
-            raise NewssumError(f"{path}, line {row.line}: {row.cause}. Mend or remove that row.")
-        split = str(row.cells["split"] or "").strip().lower()
-        named = bool(split) if named is None else named
-        if bool(split) != named:
-            # Else training rows would be scored as test rows.
-            raise NewssumError(
-                f"{path}, line {row.line}: only some rows name a split. Give every row one."
-            )
-        yield _numbered(row.cells, number) | {"split": split}
-
-
-def _own_parts(folder: Path, name: PathLike) -> Iterator[Part]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from pipelines.corpus.folder import open_dataset
-
-    dataset = open_dataset(folder)
-    dataset.require_text(name)
-
-    def rows(path: Path, group: int) -> Iterator[Row]:
-        try:
-            with pq.ParquetFile(path) as file:
-                names = _names(file.schema_arrow.names, path)
-                found = file.read_row_group(group, names.values()).to_pylist()
-        except (OSError, pa.ArrowInvalid, UnicodeDecodeError):
-            raise _damaged(path) from None
-        return ({key: row[name] for key, name in names.items()} for row in found)
-
-    for file in dataset.ledger["files"]:
-        path = folder / file["path"]
-        try:
-            metadata = pq.read_metadata(path)
-        except (OSError, pa.ArrowInvalid):
-            raise _damaged(path) from None
-        for group in range(metadata.num_row_groups):
-            yield Part(file["split"], file["language"], partial(rows, path, group), own=True)
-
-
-def _damaged(path: Path) -> NewssumError:
-    return NewssumError(f"{path} is missing or damaged: restore it, or build again.")
-
-
-def _other_parts(folder: Path) -> Iterator[Part]:
-    import datasets
-
-    def rows(config: str, split: str) -> Iterator[Row]:
-        table = datasets.load_dataset(str(folder), config, split=split, streaming=True)
-        names: dict[str, str] = {}
-        for number, row in enumerate(table, 1):
-            names = names or _names(list(row), folder)
-            yield _numbered({key: row.get(name) for key, name in names.items()}, number)
-
-    try:
-        configs = datasets.get_dataset_config_names(str(folder))
-        splits = {name: datasets.get_dataset_split_names(str(folder), name) for name in configs}
-    except (FileNotFoundError, ValueError, RuntimeError) as error:
-        cause = cause_of(error)[:200]
-        raise NewssumError(f"{folder} is no dataset ({cause}): give one of its files.") from None
-    languages = {config: language_code(config) for config in configs if config != "all"}
-    # Configs that are no languages are versions or unions of each other, and must not be pooled.
-    chosen = [config for config in configs if languages.get(config)] or configs[:1]
-    if unread := [config for config in languages if config not in chosen]:
-        log.warning("These configs name no language, and are left out: %s.", ", ".join(unread))
-    for config in chosen:
-        for split in splits[config]:
-            yield Part(split, languages.get(config), partial(rows, config, split))
-
-
-def _names(header: Sequence[str], table: Path) -> dict[str, str]:
-    return {key: header[place] for key, place in locate(_COLUMNS, header, [], str(table)).items()}
-
-
-def _numbered(row: Row, number: int) -> Row:
-    return row | {"id": number} if row.get("id") in (None, "") else row
-
-
-TRAINING_SAMPLE = 3000
-_SAMPLED_GROUPS = 40
 
 
 @dataclass(frozen=True)
@@ -213,23 +111,125 @@ class View:
 
 
 def open_view(dataset: PathLike) -> View:
+    """The examples of a `Dataset`, a dataset folder, a Hub name or one file."""
     path = Path(dataset)
     if path.is_file():
-        unsplit = not names_splits(path)
-        return View(path.name, file_parts(path, unsplit), unsplit)
+        unsplit = not next(_file_rows(path))["split"]
+        return View(path.name, _file_parts(path, unsplit), unsplit)
     if is_hub_name(path):
         name, path = path.as_posix(), download_dataset(path.as_posix())
     elif path.is_dir():
         name = path.resolve().name
     else:
         raise NewssumError(f"{path} is missing: give a dataset folder, a Hub name or a file.")
-    return View(name, folder_parts(path, dataset))
+    # Here, as this loads pyarrow, which a plain file may not need.
+    from pipelines.corpus.folder import LEDGER
+
+    parts = _own_parts(path, os.fspath(dataset)) if (path / LEDGER).exists() else _other_parts(path)
+    return View(name, list(parts))
 
 
 def read_training(dataset: PathLike, seed: int) -> list[Example]:
     """A sample of a dataset's train split, or of a file's rows."""
     view = open_view(dataset)
     return view.sample(view.serving_as("train"), seed)
+
+
+def _file_parts(path: Path, unsplit: bool) -> list[Part]:
+    """One file is a test split if it is `unsplit`: if its rows name none of their own."""
+
+    def rows(split: str) -> Iterator[Row]:
+        return (row for row in _file_rows(path) if row["split"] == split)
+
+    splits = [""] if unsplit else (row["split"] for row in _file_rows(path))
+    return [Part(split or "test", None, partial(rows, split)) for split in dict.fromkeys(splits)]
+
+
+def _file_rows(path: Path) -> Iterator[Row]:
+    named = None
+    for number, row in enumerate(read_table(path, _COLUMNS), 1):
+        if isinstance(row, BadRow):
+            raise NewssumError(f"{path}, line {row.line}: {row.cause}. Mend or remove that row.")
+        split = str(row.cells["split"] or "").strip().lower()
+        named = bool(split) if named is None else named
+        if bool(split) != named:
+            # Else training rows would be scored as test rows.
+            raise NewssumError(
+                f"{path}, line {row.line}: only some rows name a split. Give every row one."
+            )
+        yield _numbered(row.cells, number) | {"split": split}
+
+
+def _own_parts(folder: Path, name: PathLike) -> Iterator[Part]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from pipelines.corpus.folder import open_dataset
+
+    dataset = open_dataset(folder)
+    dataset.require_text(name)
+
+    columns = dataset.columns
+    roles = {role: getattr(columns, role) for role in _OWN_ROLES}
+    wanted = [*roles.values(), columns.within or columns.documents]
+
+    def rows(path: Path, group: int) -> Iterator[Row]:
+        try:
+            with pq.ParquetFile(path) as file:
+                names = [name for name in file.schema_arrow.names if name in wanted]
+                found = file.read_row_group(group, names).to_pylist()
+        except (OSError, pa.ArrowInvalid, UnicodeDecodeError):
+            raise _damaged(path) from None
+        for row in found:
+            cells = {role: row.get(name) for role, name in roles.items()}
+            yield cells | {"documents": columns.documents_of(row)}
+
+    for file in dataset.ledger["files"]:
+        path = folder / file["path"]
+        try:
+            metadata = pq.read_metadata(path)
+        except (OSError, pa.ArrowInvalid):
+            raise _damaged(path) from None
+        for group in range(metadata.num_row_groups):
+            yield Part(file["split"], file["language"], partial(rows, path, group), own=True)
+
+
+def _damaged(path: Path) -> NewssumError:
+    return NewssumError(f"{path} is missing or damaged: restore it, or build again.")
+
+
+def _other_parts(folder: Path) -> Iterator[Part]:
+    import datasets
+
+    def rows(config: str, split: str) -> Iterator[Row]:
+        table = datasets.load_dataset(str(folder), config, split=split, streaming=True)
+        names: dict[str, str] = {}
+        for number, row in enumerate(table, 1):
+            names = names or _names(list(row), folder)
+            yield _numbered({key: row.get(name) for key, name in names.items()}, number)
+
+    try:
+        configs = datasets.get_dataset_config_names(str(folder))
+        splits = {name: datasets.get_dataset_split_names(str(folder), name) for name in configs}
+    except (FileNotFoundError, ValueError, RuntimeError) as error:
+        cause = cause_of(error)[:200]
+        raise NewssumError(f"{folder} is no dataset ({cause}): give one of its files.") from None
+    languages = {config: language_code(config) for config in configs if config != "all"}
+    # Configs that are no languages are versions or unions of each other, and must not be pooled.
+    chosen = [config for config in configs if languages.get(config)] or configs[:1]
+    if unread := [config for config in languages if config not in chosen]:
+        log.warning("These configs name no language, and are left out: %s.", ", ".join(unread))
+    for config in chosen:
+        for split in splits[config]:
+            yield Part(split, languages.get(config), partial(rows, config, split))
+
+
+def _names(header: Sequence[str], table: Path) -> dict[str, str]:
+    return {key: header[place] for key, place in locate(_COLUMNS, header, [], str(table)).items()}
+
+
+def _numbered(row: Row, number: int) -> Row:
+    return row | {"id": number} if row.get("id") in (None, "") else row
 
 
 def _example(row: Row, part: Part, name: str) -> Example | None:

@@ -147,16 +147,6 @@ class DatasetWriter:
             "with_text": True,
             "columns": asdict(self._corpus.columns),
             "card": asdict(self._corpus.card),
-            "texts": {
-                "within": self._corpus.columns.within,
-                "columns": {
-                    description.key(k): v for k, v in self._corpus.columns.extracted.items()
-                },
-                "hashes": {
-                    description.key(k): description.key(v)
-                    for k, v in self._corpus.columns.hashes.items()
-                },
-            },
             "citation": self._corpus.citation,
             "pages_by_year": dict(sorted(self._pages_by_year.items())),
             "stages": self.ledger.balance(),

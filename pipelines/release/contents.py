@@ -18,9 +18,11 @@ _CELL_END = re.compile(r"</?(?:t[dhr]|p|li|div|h\d)\b[^>]*>|(?<!\\)\|")
 def strings_in(path: Path) -> Iterator[tuple[str, pa.Array]]:
     """Batches of a file's strings, each under its column or key, such as `sources.url`."""
     if path.suffix == ".parquet":
-        for batch in batches_of(path):
-            for name, column in zip(batch.column_names, batch.columns, strict=True):
-                yield from leaves(name, column)
+        # Buffering would hold the whole file in memory.
+        with pq.ParquetFile(path, pre_buffer=False) as file:
+            for batch in file.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+                for name, column in zip(batch.column_names, batch.columns, strict=True):
+                    yield from leaves(name, column)
     elif path.suffix == ".json":
         found: dict[str, list[str]] = {}
         for name, text in _entries("", read_json(path)):
@@ -32,18 +34,12 @@ def strings_in(path: Path) -> Iterator[tuple[str, pa.Array]]:
         yield "", pa.array(map(html.unescape, cells), pa.large_string())
 
 
-def batches_of(path: Path, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
-    # Buffering would hold the whole file in memory.
-    with pq.ParquetFile(path, pre_buffer=False) as file:
-        yield from file.iter_batches(_ROWS_AT_ONCE, columns=columns, use_threads=False)
-
-
 def leaves(name: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
     """The strings of a column, however deep in lists and structs, less the nulls."""
     if pa.types.is_struct(column.type):
         for field, child in zip(column.type, column.flatten(), strict=True):
             yield from leaves(f"{name}.{field.name}", child)
-    elif pa.types.is_list(column.type):
+    elif pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
         yield from leaves(name, column.flatten())
     elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         yield name, column.drop_null()

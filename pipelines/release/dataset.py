@@ -2,54 +2,23 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pipelines.corpus.description import Columns, key
 from pipelines.corpus.destination import rows_writer
 from pipelines.corpus.folder import KNOWN_SPLITS, LEDGER, REJECTED, STATISTICS, Dataset
-from pipelines.corpus.ledger import REJECTED_ROW
+from pipelines.corpus.ledger import DataFile
 from pipelines.errors import NewssumError
 from pipelines.files import file_digest, read_json, text_digest, write_json
 from pipelines.release.contents import strings_in
-from pipelines.release.secrets import shareable
+from pipelines.release.secrets import shareable, url_keys
 from pipelines.report.dataset import write_release_description
 from pipelines.stages.shards import Row
-
-
-def row_groups(path: Path) -> Iterator[pa.Table]:
-    with pq.ParquetFile(path) as file:
-        for group in range(file.num_row_groups):
-            yield file.read_row_group(group)
-
-
-def rewrite_files(
-    dataset: Dataset, folder: Path, change: Callable[[list[Row]], None]
-) -> list[dict[str, Any]]:
-    """`change` edits each group of rows in place, in order. Returns the ledger's new `files`."""
-    files = []
-    for file in dataset.ledger["files"]:
-        source, target = dataset.folder / file["path"], folder / file["path"]
-        schema = pq.read_schema(source)
-        with rows_writer(target, schema) as writer:
-            for table in row_groups(source):
-                rows = table.to_pylist()
-                change(rows)
-                writer.write_table(pa.Table.from_pylist(rows, schema))
-        files.append(file | {"sha256": file_digest(target)})
-    return files
-
-
-def pages_of(rows: Iterable[Row], texts: dict[str, Any]) -> Iterator[tuple[Row, Row]]:
-    """Each row with each of its publishers' pages: its sources, or the row itself."""
-    for row in rows:
-        for page in row[texts["within"]] if texts["within"] else [row]:
-            yield row, page
-
 
 _RISKS = {
     "live": "were fetched live and have no pinned capture, so a rebuild may find them changed. "
@@ -62,6 +31,8 @@ _CLEANED = {
     "pages without it.",
     "text": "texts had a password or a token in a link. It is left out, and `changed` is set.",
 }
+# Any other column of rejected.parquet may quote the publisher.
+_PUBLIC_REJECTED = ("kind", "url", "stage", "reason", "place")
 
 
 def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | None) -> list[str]:
@@ -69,20 +40,30 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
     if with_text and not dataset.ledger["with_text"]:
         raise NewssumError(f"{dataset.folder} has no text to add: run `newssum rebuild` on it.")
     dataset.verify()
-    texts = dataset.ledger["texts"]
+    columns = dataset.columns
+    withheld = [] if with_text else columns.withheld(dataset.schema)
+    for name in {columns.summary, columns.documents}.intersection(withheld) - columns.hashes.keys():
+        raise NewssumError(
+            f"The column {name} has no hash, so no rebuild could restore it: declare it in the "
+            "corpus's `hashes` or `free`, or pass --with-text."
+        )
+    row_blanks = dict.fromkeys(name for name in withheld if name == key(name))
+    page_blanks = dict.fromkeys(key(name) for name in withheld if name != key(name))
+    urls, url = url_keys(columns), key(columns.page_url)
     kinds: Counter[str] = Counter()
     cleaned: Counter[str] = Counter()
 
     def prepare(rows: list[Row]) -> None:
         for row in rows:
-            pages = [page for _, page in pages_of([row], texts)]
+            pages = [page for _, page in columns.pages([row])]
             for page in () if with_text else pages:
-                kinds[_kind(page, dataset)] += 1
-                page.update(dict.fromkeys(texts["columns"]))
-            if (clean := shareable(row)) != row:
-                for old, (_, page) in zip(pages, pages_of([clean], texts), strict=True):
-                    cleaned["url"] += page["url"] != old["url"]
-                    cleaned["text"] += _mark_changed_text(clean, page, old, texts)
+                kinds[_kind(page, columns, bool(dataset.ledger["extractor"]))] += 1
+                page.update(page_blanks)
+            row.update(row_blanks)
+            if (clean := shareable(row, urls=urls)) != row:
+                for old, (_, page) in zip(pages, columns.pages([clean]), strict=True):
+                    cleaned["url"] += page.get(url) != old.get(url)
+                    cleaned["text"] += _mark_changed_text(clean, page, old, columns)
                 row.update(clean)
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -90,7 +71,7 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
     shutil.copyfile(dataset.folder / KNOWN_SPLITS, folder / KNOWN_SPLITS)
     ledger = shareable(dataset.ledger) | {"with_text": with_text, "other_files": []}
     ledger["files"] = rewrite_files(dataset, folder, prepare)
-    _copy_rejected(dataset.folder / REJECTED, folder / REJECTED, with_text)
+    _copy_rejected(dataset.folder / REJECTED, folder / REJECTED, with_text, columns)
     write_json(folder / LEDGER, ledger)
     statistics = shareable(read_json(dataset.folder / STATISTICS))
     write_json(folder / STATISTICS, statistics)
@@ -103,12 +84,35 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
     return risks + [f"{cleaned[kind]:,} {said}" for kind, said in _CLEANED.items() if cleaned[kind]]
 
 
-def _mark_changed_text(row: Row, page: Row, old: Row, texts: dict[str, Any]) -> bool:
+def _row_groups(path: Path) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group)
+
+
+def rewrite_files(
+    dataset: Dataset, folder: Path, change: Callable[[list[Row]], None]
+) -> list[DataFile]:
+    """`change` edits each group of rows in place, in order. Returns the ledger's new `files`."""
+    files: list[DataFile] = []
+    for file in dataset.ledger["files"]:
+        source, target = dataset.folder / file["path"], folder / file["path"]
+        schema = pq.read_schema(source)
+        with rows_writer(target, schema) as writer:
+            for table in _row_groups(source):
+                rows = table.to_pylist()
+                change(rows)
+                writer.write_table(pa.Table.from_pylist(rows, schema))
+        files.append({**file, "sha256": file_digest(target)})
+    return files
+
+
+def _mark_changed_text(row: Row, page: Row, old: Row, columns: Columns) -> bool:
     """A text that lost a token gets its own hash, or a rebuild would take it for missing."""
-    changed = [column for column in texts["hashes"] if page[column] != old[column]]
-    for column in changed:
-        page[texts["hashes"][column]] = text_digest(page[column])
-        row["changed"] = page["changed"] = True
+    changed = [name for name in columns.hashes if page[key(name)] != old[key(name)]]
+    for name in changed:
+        page[key(columns.hashes[name])] = text_digest(page[key(name)])
+        row[key(columns.changed)] = page[key(columns.page_changed)] = True
     return bool(changed)
 
 
@@ -123,20 +127,19 @@ def _check_ids(dataset: Dataset) -> None:
             )
 
 
-def _kind(page: Row, dataset: Dataset) -> str:
-    if not page["url"]:
+def _kind(page: Row, columns: Columns, extracted: bool) -> str:
+    if not page.get(key(columns.page_url)):
         return "no_address"
-    if not (dataset.ledger["extractor"] and page["captured_at"]):
+    if not extracted or (columns.captured_at and not page[key(columns.captured_at)]):
         return "given"
-    return "pinned" if page["archive_url"] else "live"
+    return "pinned" if page.get(key(columns.archive_url)) else "live"
 
 
-def _copy_rejected(source: Path, target: Path, with_text: bool) -> None:
-    with pq.ParquetWriter(target, REJECTED_ROW, compression="zstd") as writer:
-        for table in row_groups(source):
-            columns = table.to_pydict()
-            if not with_text:
-                # A pair's title is its publisher's headline; the other titles are Wikinews's.
-                titled = zip(columns["kind"], columns["title"], strict=True)
-                columns["title"] = ["" if kind == "pair" else title for kind, title in titled]
-            writer.write_table(pa.table(shareable(columns), REJECTED_ROW))
+def _copy_rejected(source: Path, target: Path, with_text: bool, columns: Columns) -> None:
+    schema = pq.read_schema(source)
+    public = {*_PUBLIC_REJECTED, *["title"] * (columns.title in columns.free)}
+    withheld = [] if with_text else [name for name in schema.names if name not in public]
+    with pq.ParquetWriter(target, schema, compression="zstd") as writer:
+        for table in _row_groups(source):
+            cells = shareable(table.drop_columns(withheld).to_pydict())
+            writer.write_table(pa.table(cells | dict.fromkeys(withheld, [""] * len(table)), schema))

@@ -1,6 +1,7 @@
 """Publish a dataset or a model: stage the release, show the plan, then save or upload it."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from pipelines.release.dataset import write_release
 from pipelines.release.model import write_model_release
 from pipelines.release.secrets import check_secrets
 from pipelines.release.text_check import check_text_free
-from pipelines.release.upload import ATTEMPTS, MANIFEST, Remote, Repository, patiently
+from pipelines.release.upload import ATTEMPTS, MANIFEST, Remote, Repository, with_retries
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,107 @@ class Plan:
     commit: str | None = None
     corpus: str | None = None
 
+    def __repr__(self) -> str:
+        actions = Counter(file.action for file in self.files)
+        files = ", ".join(f"{action} {count}" for action, count in actions.items())
+        text = " with publishers' text" * self.text
+        return f"<Plan for a {self.kind}{text} to {self.repo or 'a folder'}; files: {files}>"
+
     def paths(self, action: str) -> list[str]:
         return [file.path for file in self.files if file.action == action]
 
 
-def send(
+def publish(
+    folder: PathLike,
+    repo: str | None = None,
+    *,
+    public: bool = False,
+    with_text: bool = False,
+    dry_run: bool = False,
+    save: PathLike | None = None,
+    results: PathLike | None = None,
+    allow_incomplete: bool = False,
+    timeout: float = 120,
+    show: Callable[[Plan], None] = lambda plan: None,
+) -> Plan:
+    """Publish a dataset or a trained model to the Hugging Face Hub, in one commit.
+
+    Args:
+        folder: A `Dataset`, or the folder of a dataset or a trained model.
+        repo: The Hub repository, as "owner/name". Not needed with `save`.
+        public: Make the repository public, or write to a public one.
+        with_text: Add the publishers' text. By default there are URLs and hashes in its place.
+        dry_run: Make the plan, and send nothing.
+        save: Write the release to this folder, and upload nothing.
+        results: A benchmark's folder, for the scores on a model's card.
+        allow_incomplete: Publish a build that has fetches to retry.
+        timeout: Seconds to wait for a silent Hub.
+        show: Is called with the plan before anything is written.
+
+    Returns:
+        The plan: each file with what was done to it, and the new commit if there is one.
+
+    Example:
+        >>> newssum.publish("out", save="release")
+    """
+    source, target = Path(folder), None if save is None else Path(save).resolve()
+    if not source.is_dir():
+        raise NewssumError(f"{source} is no folder: give a dataset's or a trained model's.")
+    kind = "dataset" if (source / LEDGER).exists() else "model"
+    if repo is not None or not target:
+        _check_name(repo)
+    if target:
+        _check_target(target, source)
+        target.parent.mkdir(parents=True, exist_ok=True)
+    elif not (dry_run or get_token()):
+        raise NewssumError("There is no Hub token: set HF_TOKEN, or run `hf auth login`.")
+    # Beside the target, so that one rename puts the whole release in place.
+    with tempfile.TemporaryDirectory(prefix=".newssum-", dir=target and target.parent) as scratch:
+        staged = Path(scratch) / "release"
+        staged.mkdir()
+        if kind == "model":
+            if with_text:
+                raise NewssumError(f"--with-text is for datasets, and {source} has no {LEDGER}.")
+            messages = write_model_release(source, staged, repo, results, allow_incomplete)
+        elif results:
+            raise NewssumError("--results is for models: leave it out for a dataset.")
+        else:
+            messages = _write_dataset(source, staged, repo, with_text, allow_incomplete)
+        manifest = {"format": upload.MANIFEST_FORMAT, "text": with_text, "files": _listing(staged)}
+        release = open_dataset(staged) if kind == "dataset" else None
+        corpus = release.ledger["corpus"] if release else None
+        write_json(staged / MANIFEST, manifest | {"corpus": corpus, "checked": True})
+        if release and not with_text:
+            check_text_free(open_dataset(source), release, _listing(staged))
+        check_secrets(staged, _listing(staged), source, release.columns if release else None)
+        for message in messages:
+            log.warning(message)
+        files = tuple(File(p, (staged / p).stat().st_size, "write") for p in _listing(staged))
+        plan = Plan(kind, repo, with_text, files, "not looked up", corpus=corpus)
+        if not target:
+            return _send(plan, staged, public, dry_run, timeout, show)
+        show(plan)
+        _check_target(target, source)
+        if target.exists():
+            target.rename(Path(scratch) / "earlier")
+        staged.rename(target)
+        log.info(f"Saved the release to {save}. Nothing was uploaded.")
+        return plan
+
+
+def _write_dataset(
+    source: Path, staged: Path, repo: str | None, with_text: bool, allow_incomplete: bool
+) -> list[str]:
+    dataset = open_dataset(source)
+    if not (dataset.complete or allow_incomplete):
+        raise NewssumError(
+            f"{source} is incomplete, with fetches still to retry: run its build again, "
+            "or pass --allow-incomplete."
+        )
+    return write_release(dataset, staged, with_text, repo)
+
+
+def _send(
     local: Plan,
     staged: Path,
     public: bool,
@@ -55,7 +152,7 @@ def send(
     repo = Repository(str(local.repo), local.kind)
     try:
         attempts = 1 if dry_run else ATTEMPTS
-        before = patiently(lambda: upload.look(repo), repo, timeout, attempts)
+        before = with_retries(lambda: upload.look(repo), repo, timeout, attempts)
     except NewssumError as error:
         if not dry_run:
             raise
@@ -92,7 +189,7 @@ def send(
             upload.make_public(repo)
         return head
 
-    head = patiently(bring_up_to_date, repo, timeout)
+    head = with_retries(bring_up_to_date, repo, timeout)
     made = None if before and head == before.commit else head
     address = f"{constants.ENDPOINT}/{'datasets/' * (repo.kind == 'dataset')}{repo.name}"
     log.info(
@@ -134,76 +231,6 @@ def _check_remote(plan: Plan, remote: Remote | None, public: bool) -> None:
             f"The history of {plan.repo} holds publishers' text, so it must stay private: "
             "give another --repo for the public release."
         )
-
-
-def publish(
-    folder: PathLike,
-    repo: str | None = None,
-    *,
-    public: bool = False,
-    with_text: bool = False,
-    dry_run: bool = False,
-    save: PathLike | None = None,
-    results: PathLike | None = None,
-    allow_incomplete: bool = False,
-    timeout: float = 120,
-    show: Callable[[Plan], None] = lambda plan: None,
-) -> Plan:
-    """Uploads the release of `folder` in one commit. `show` gets the plan before any write."""
-    source, target = Path(folder), None if save is None else Path(save).resolve()
-    if not source.is_dir():
-        raise NewssumError(f"{source} is no folder: give a dataset's or a trained model's.")
-    kind = "dataset" if (source / LEDGER).exists() else "model"
-    if repo is not None or not target:
-        _check_name(repo)
-    if target:
-        _check_target(target, source)
-        target.parent.mkdir(parents=True, exist_ok=True)
-    elif not (dry_run or get_token()):
-        raise NewssumError("There is no Hub token: set HF_TOKEN, or run `hf auth login`.")
-    # Beside the target, so that one rename puts the whole release in place.
-    with tempfile.TemporaryDirectory(prefix=".newssum-", dir=target and target.parent) as scratch:
-        staged = Path(scratch) / "release"
-        staged.mkdir()
-        if kind == "model":
-            if with_text:
-                raise NewssumError(f"--with-text is for datasets, and {source} has no {LEDGER}.")
-            messages = write_model_release(source, staged, repo, results, allow_incomplete)
-        elif results:
-            raise NewssumError("--results is for models: leave it out for a dataset.")
-        else:
-            messages = _write_dataset(source, staged, repo, with_text, allow_incomplete)
-        manifest = {"format": upload.MANIFEST_FORMAT, "text": with_text, "files": _listing(staged)}
-        corpus = open_dataset(staged).ledger["corpus"] if kind == "dataset" else None
-        write_json(staged / MANIFEST, manifest | {"corpus": corpus, "checked": True})
-        if kind == "dataset" and not with_text:
-            check_text_free(open_dataset(source), open_dataset(staged), _listing(staged))
-        check_secrets(staged, _listing(staged), source)
-        for message in messages:
-            log.warning(message)
-        files = tuple(File(p, (staged / p).stat().st_size, "write") for p in _listing(staged))
-        plan = Plan(kind, repo, with_text, files, "not looked up", corpus=corpus)
-        if not target:
-            return send(plan, staged, public, dry_run, timeout, show)
-        show(plan)
-        _check_target(target, source)
-        if target.exists():
-            target.rename(Path(scratch) / "earlier")
-        staged.rename(target)
-        log.info(f"Saved the release to {save}. Nothing was uploaded.")
-        return plan
-
-
-def _write_dataset(
-    source: Path, staged: Path, repo: str | None, with_text: bool, allow_incomplete: bool
-) -> list[str]:
-    dataset = open_dataset(source)
-    if not (dataset.complete or allow_incomplete):
-        raise NewssumError(
-            f"{source} is incomplete, with fetches still to retry: run its build again, "
-            "or pass --allow-incomplete."
-        )
-    return write_release(dataset, staged, with_text, repo)
 
 
 def _check_name(repo: str | None) -> None:

@@ -7,17 +7,18 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pipelines.config import WORK
 from pipelines.console import log
+from pipelines.corpus.description import Columns, key
 from pipelines.corpus.destination import staged
 from pipelines.corpus.folder import KNOWN_SPLITS, LEDGER, REJECTED, Dataset, open_dataset
 from pipelines.corpus.hub import download_dataset, is_hub_name
 from pipelines.corpus.ledger import explained
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, text_digest, write_json
-from pipelines.release.dataset import pages_of, rewrite_files
+from pipelines.release.dataset import rewrite_files
 from pipelines.release.upload import MANIFEST
 from pipelines.report.dataset import write_description
 from pipelines.stages.fingerprint import fingerprint
@@ -33,73 +34,18 @@ from pipelines.web.settings import Network
 from pipelines.web.store import PageStore
 
 IDENTICAL, CHANGED, GONE = "identical", "changed", "gone"
+DIFFERENCES = "differences.jsonl"
+# Enough to keep every host busy, and few enough to hold their plans in memory.
+_PAGES_AT_ONCE = 200_000
 
 
-class Recovered(NamedTuple):
+class _Recovered(NamedTuple):
     """`values` are the page's new column values, and `reason` says why it is gone."""
 
     state: str
     values: Row
     reason: str | None = None
     to_retry: bool = False
-
-
-def has_its_text(page: Row, texts: dict[str, Any]) -> bool:
-    return _matches(page, page, texts)
-
-
-def recover(
-    wanted: Sequence[Row], texts: dict[str, Any], fetcher: Fetcher, pages: Pages
-) -> Iterator[Recovered]:
-    """Search for all of the wanted pages, then yield each in turn."""
-    searches = [Search(_plan(page)) for page in wanted]
-    first_found: dict[int, Outcome] = {}
-
-    def columns(outcome: Outcome) -> Row:
-        article = pages.article(outcome)
-        fields = article | {"full_text": full_text(article)}
-        return {column: fields[field] for column, field in texts["columns"].items()}
-
-    def judge(fresh: Mapping[int, Outcome]) -> dict[int, str]:
-        reasons = {}
-        for number, outcome in fresh.items():
-            if not (pages.problem(outcome) or _matches(columns(outcome), wanted[number], texts)):
-                first_found.setdefault(number, outcome)
-                reasons[number] = CHANGED
-        return reasons
-
-    gather(searches, fetcher, pages, judge)
-    for number, search in enumerate(searches):
-        if search.found:
-            yield Recovered(IDENTICAL, columns(search.found))
-        elif outcome := first_found.get(number):
-            found = columns(outcome)
-            found |= {name: text_digest(found[column]) for column, name in texts["hashes"].items()}
-            origin = {"archive_url": outcome.archive_url, "captured_at": outcome.captured_at}
-            yield Recovered(CHANGED, found | origin, None, search.to_retry)
-        else:
-            empty = dict.fromkeys(texts["columns"])
-            yield Recovered(GONE, empty, search.reason or "no_address", search.to_retry)
-
-
-def _matches(found: Row, page: Row, texts: dict[str, Any]) -> bool:
-    return all(
-        found[column] is not None and text_digest(found[column]) == page[name]
-        for column, name in texts["hashes"].items()
-    )
-
-
-def _plan(page: Row) -> list[Request]:
-    """Only the address and time of a pinned capture are taken, never the archive that it names."""
-    if pinned := wayback.parse_playback(page["archive_url"] or ""):
-        return plan_requests(pinned.url, pinned.timestamp, "archive")
-    near = "".join(filter(str.isdecimal, page["captured_at"] or page.get("date") or ""))[:14]
-    return plan_requests(page["url"], near, "live") if page["url"] else []
-
-
-DIFFERENCES = "differences.jsonl"
-# Enough to keep every host busy, and few enough to hold their plans in memory.
-_PAGES_AT_ONCE = 200_000
 
 
 def rebuild(
@@ -111,7 +57,23 @@ def rebuild(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Dataset:
-    """Fetch and check the pages of `release`, a folder or a Hub name, and write the dataset."""
+    """Fetch a release's pages again, check each against its hash, and write the full dataset.
+
+    Args:
+        release: The release: a `Dataset`, its folder, or its name on the Hub.
+        out: The folder for the rebuilt dataset.
+        network: How to fetch: your contact address, delays, offline use.
+        work: The folder that keeps fetched pages, so that a second run resumes.
+        jobs: Worker processes, by default one for each core.
+        scheduler: The address of a Dask scheduler to work on instead.
+
+    Returns:
+        The dataset, with every id in its split. `ledger["rebuild"]` counts the texts that are
+        identical, changed and gone.
+
+    Example:
+        >>> newssum.rebuild("owner/name", "out", network=newssum.Network(contact="me@example.org"))
+    """
     network, source = network or Network(), Path(release)
     if (Path(out) / MANIFEST).exists():
         raise NewssumError(f"{out} is a release, which must not gain text: give another --out.")
@@ -140,24 +102,76 @@ def rebuild(
 
 def _recovered(
     release: Dataset, earlier: Dataset | None, runner: Runner, fetcher: Fetcher
-) -> Generator[Recovered, None, None]:
+) -> Generator[_Recovered, None, None]:
     """Every page of the release, in order. Only those without their text are searched for."""
-    texts, folder = release.ledger["texts"], runner.work / "pages"
+    columns, folder = release.columns, runner.work / "pages"
     kept = earlier if earlier and _is_whole_rebuild_of(earlier, release) else None
 
-    def searched() -> Generator[Recovered, None, None]:
+    def searched() -> Generator[_Recovered, None, None]:
         # Read on its own, ahead of the loop below, so that no batch holds any text.
-        missing = (page for page in _pages(release, kept) if not has_its_text(page, texts))
+        missing = (page for page in _pages(release, kept) if not _matches(page, page, columns))
         while batch := list(islice(missing, _PAGES_AT_ONCE)):
             with closing(Pages(runner, folder, release.ledger.get("rules"))) as pages:
-                yield from recover(batch, texts, fetcher, pages)
+                yield from _recover(batch, columns, fetcher, pages)
 
     with closing(searched()) as found:
         for page in _pages(release, kept):
-            if has_its_text(page, texts):
-                yield Recovered(IDENTICAL, {column: page[column] for column in texts["columns"]})
+            if _matches(page, page, columns):
+                yield _Recovered(IDENTICAL, {k: page[k] for k in map(key, columns.extracted)})
             else:
                 yield next(found)
+
+
+def _recover(
+    wanted: Sequence[Row], columns: Columns, fetcher: Fetcher, pages: Pages
+) -> Iterator[_Recovered]:
+    """Search for all of the wanted pages, then yield each in turn."""
+    searches = [Search(_plan(page, columns)) for page in wanted]
+    first_found: dict[int, Outcome] = {}
+
+    def texts_of(outcome: Outcome) -> Row:
+        article = pages.article(outcome)
+        fields = article | {"full_text": full_text(article)}
+        return {key(name): fields[part] for name, part in columns.extracted.items()}
+
+    def judge(fresh: Mapping[int, Outcome]) -> dict[int, str]:
+        reasons = {}
+        for number, outcome in fresh.items():
+            if not (pages.problem(outcome) or _matches(texts_of(outcome), wanted[number], columns)):
+                first_found.setdefault(number, outcome)
+                reasons[number] = CHANGED
+        return reasons
+
+    gather(searches, fetcher, pages, judge)
+    for number, search in enumerate(searches):
+        if search.found:
+            yield _Recovered(IDENTICAL, texts_of(search.found))
+        elif outcome := first_found.get(number):
+            found = texts_of(outcome)
+            for name, digest in columns.hashes.items():
+                found[key(digest)] = text_digest(found[key(name)])
+            found[key(columns.archive_url)] = outcome.archive_url
+            found[key(columns.captured_at)] = outcome.captured_at
+            yield _Recovered(CHANGED, found, None, search.to_retry)
+        else:
+            empty = dict.fromkeys(map(key, columns.extracted))
+            yield _Recovered(GONE, empty, search.reason or "no_address", search.to_retry)
+
+
+def _matches(found: Row, page: Row, columns: Columns) -> bool:
+    return all(
+        (text := found[key(name)]) is not None and text_digest(text) == page[key(digest)]
+        for name, digest in columns.hashes.items()
+    )
+
+
+def _plan(page: Row, columns: Columns) -> list[Request]:
+    """Only the address and time of a pinned capture are taken, never the archive that it names."""
+    if pinned := wayback.parse_playback(page.get(key(columns.archive_url)) or ""):
+        return plan_requests(pinned.url, pinned.timestamp, "archive")
+    when = page.get(key(columns.captured_at)) or page.get(key(columns.date)) or ""
+    near, url = "".join(filter(str.isdecimal, str(when)))[:14], page.get(key(columns.page_url))
+    return plan_requests(url, near, "live") if url else []
 
 
 def _is_whole_rebuild_of(earlier: Dataset, release: Dataset) -> bool:
@@ -170,33 +184,39 @@ def _digest(release: Dataset) -> str:
 
 def _pages(release: Dataset, earlier: Dataset | None) -> Iterator[Row]:
     """With the text that an earlier rebuild verified: its page may have died since."""
-    texts = release.ledger["texts"]
-    pages = (page for _, page in pages_of(release.rows(), texts))
+    columns = release.columns
+    pages = (page for _, page in columns.pages(release.rows()))
     if not earlier:
         return pages
-    had = (page for _, page in pages_of(earlier.rows(), texts))
-    return (page if old["changed"] else old for page, old in zip(pages, had, strict=True))
+    had = (page for _, page in columns.pages(earlier.rows()))
+    return (
+        old if _matches(old, page, columns) else page for page, old in zip(pages, had, strict=True)
+    )
 
 
 def _write_rebuilt(
-    release: Dataset, results: Iterator[Recovered], folder: Path, offline: bool
+    release: Dataset, results: Iterator[_Recovered], folder: Path, offline: bool
 ) -> Dataset:
     warnings = _extractor_warnings(release.ledger["extractor"])
     counts = Counter(dict.fromkeys((IDENTICAL, CHANGED, GONE), 0))
     gone: Counter[str] = Counter()
-    to_retry = 0
+    columns, to_retry = release.columns, 0
 
     def fill(rows: list[Row]) -> None:
         nonlocal to_retry
-        for row, page in pages_of(rows, release.ledger["texts"]):
+        for row, page in columns.pages(rows):
             found = next(results)
             counts[found.state] += 1
             gone.update([found.reason] if found.reason else [])
             to_retry += found.to_retry
             page.update(found.values)
             if found.state != IDENTICAL:
-                row["changed"] = page["changed"] = True
-                listed = {"id": row["id"], "url": page["url"], "state": found.state}
+                row[key(columns.changed)] = page[key(columns.page_changed)] = True
+                listed = {
+                    "id": row[columns.id],
+                    "url": page.get(key(columns.page_url)),
+                    "state": found.state,
+                }
                 differences.write(json.dumps(listed | {"reason": found.reason}) + "\n")
 
     with (folder / DIFFERENCES).open("w", encoding="utf-8") as differences:
@@ -209,8 +229,8 @@ def _write_rebuilt(
     for name in (REJECTED, KNOWN_SPLITS):
         shutil.copyfile(release.folder / name, folder / name)
     ledger = release.ledger.copy()
-    ledger.update(with_text=True, files=files, other_files=[DIFFERENCES])
-    ledger.update(rebuild=dict(counts), release=_digest(release))
+    ledger.update({"with_text": True, "files": files, "other_files": [DIFFERENCES]})
+    ledger.update({"rebuild": dict(counts), "release": _digest(release)})
     ledger["gone"] = dict(gone.most_common())
     ledger["complete"] &= not to_retry
     ledger["to_retry"] += to_retry

@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipelines.corpus.description import key
 from pipelines.corpus.folder import Dataset
 from pipelines.errors import NewssumError
 from pipelines.files import text_digest
-from pipelines.release.contents import batches_of, leaves, strings_in
-from pipelines.release.secrets import ADDRESS, ADDRESS_COLUMNS
+from pipelines.release.contents import leaves, strings_in
+from pipelines.release.secrets import ADDRESS, url_keys
 
 # In bytes of letters and digits. A whole text of one block, some 5 words, is a find. So is a
 # passage that covers three blocks, which any of 95 bytes does.
@@ -29,8 +30,6 @@ _LONGEST_NAME = 255
 LONGEST_NEWSPAPER_NAME = 100
 _ROWS_OF_A_NEWSPAPER = 3
 _MOST_NEWSPAPERS = 200_000
-_WIKINEWS_NAMES = ("title", "titles", "categories", "url", "sources.url")
-_WIKINEWS_STORY = "news"
 
 # In UTF-8, one bit of its last byte tells É from é, as it tells E from e.
 _LOWER = bytes(byte | 0x20 if byte < 0xC0 else byte for byte in range(256))
@@ -52,8 +51,8 @@ def check_text_free(dataset: Dataset, release: Dataset, names: Iterable[str]) ->
     """Stops if one of the release's files, given by `names`, holds text of the dataset."""
     # The rows first: they show best which column is at fault.
     files = sorted(names, key=lambda name: name not in release.own_files)
-    if release.ledger["texts"]["within"]:
-        _check_stories(dataset, release)
+    if release.columns.summary in release.columns.free:
+        _check_summaries(dataset, release)
     for pieces in _batched(_pieces(dataset, release, files)):
         index = _Index(pieces)
         for texts, hashes in _publishers_texts(dataset):
@@ -69,42 +68,42 @@ def _stop(dataset: Dataset, place: str) -> NoReturn:
     )
 
 
-def _check_stories(dataset: Dataset, release: Dataset) -> None:
-    """A story may quote a source, even in full. When most are one, columns were mixed up."""
-    texts, rows, copies = release.ledger["texts"], 0, 0
-    hashes = [f"{texts['within']}.{name}" for name in texts["hashes"].values()]
-    for batch in _batches(release, [texts["within"], _WIKINEWS_STORY]):
-        found = dict(leaves(texts["within"], batch[texts["within"]]))
-        known = {digest for name in hashes for digest in found[name].to_pylist()}
-        stories = batch[_WIKINEWS_STORY].drop_null().to_pylist()
-        copies += sum(text_digest(story) in known for story in stories)
-        rows += batch.num_rows
+def _check_summaries(dataset: Dataset, release: Dataset) -> None:
+    """A free summary may quote a source, even in full. When most do, columns were mixed up."""
+    columns, rows, copies = release.columns, 0, 0
+    for found in _strings(release, [columns.summary, *columns.hashes.values()]):
+        known = {digest for name in columns.hashes.values() for digest in found[name].to_pylist()}
+        copies += sum(text_digest(text) in known for text in found[columns.summary].to_pylist())
+        rows += len(found[columns.summary])
     if copies > max(rows / 2, 2):
-        _stop(dataset, f"The column {_WIKINEWS_STORY}")
+        _stop(dataset, f"The column {columns.summary}")
 
 
 def _pieces(dataset: Dataset, release: Dataset, files: Sequence[str]) -> Iterator[_Piece]:
-    texts = release.ledger["texts"]
-    emptied = {_column(texts["within"], name) for name in texts["columns"]}
+    columns = release.columns
+    emptied, urls = columns.withheld(release.schema), url_keys(columns)
     # Names that may spell a headline, as a slug does: a saved page's file, or a newspaper.
     inputs = release.ledger.get("inputs", [])
     names = {_letters(each.get("name", "").encode()[:_LONGEST_NAME]) for each in inputs}
     newspapers = [_letters(name.encode()) for name in _newspapers(release)]
     names.update(newspapers)
     long_names = sorted((n for n in newspapers if len(n) >= _BLOCK), key=len, reverse=True)
-    free = {"place", *(_WIKINEWS_NAMES if texts["within"] else ())}
+    free = {"place", *columns.free}
+    if columns.title in free:
+        # The corpus's own titles, also in rejected.parquet and the ledger, may be headlines too.
+        free |= {"title", "titles", "url", *filter(None, (columns.url, columns.document_url))}
     for file in files:
         holds_rows = file in release.own_files
         for column, cells in strings_in(release.folder / file):
             place = f"{file} ({column})" if column else file
             if holds_rows and column in emptied and len(cells):
                 _stop(dataset, place)
-            if holds_rows and texts["within"] and column == _WIKINEWS_STORY:
+            if holds_rows and column == columns.summary:
                 continue
             cells = cells.filter(pc.match_substring_regex(cells, _MAY_BE_PROSE))
             for text in cells.unique().to_pylist():
                 if len(text.encode()) <= _LONGEST_NAME:
-                    is_address = column.rpartition(".")[2] in ADDRESS_COLUMNS
+                    is_address = key(column) in urls
                     if column in free or (is_address and ADDRESS.match(text)):
                         continue
                 letters = b"" if _SLUG.fullmatch(text) else _letters(ADDRESS.sub("", text).encode())
@@ -118,8 +117,9 @@ def _pieces(dataset: Dataset, release: Dataset, files: Sequence[str]) -> Iterato
 def _newspapers(release: Dataset) -> list[str]:
     """What is short and many rows share is a name, even if some page has it for its title."""
     counts: Counter[str] = Counter()
-    for batch in _batches(release, ["source"]):
-        for column in batch.columns:
+    source = release.columns.source
+    for found in _strings(release, [source]) if source else ():
+        for column in found.values():
             short = column.filter(pc.less_equal(pc.utf8_length(column), LONGEST_NEWSPAPER_NAME))
             counts.update(short.to_pylist())
             if len(counts) > _MOST_NEWSPAPERS:
@@ -140,26 +140,22 @@ def _batched(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
         yield list(batch.values())
 
 
-def _publishers_texts(dataset: Dataset) -> Iterator[tuple[list[bytes], pa.Array]]:
+def _publishers_texts(dataset: Dataset) -> Iterator[tuple[list[bytes], list[str]]]:
     """The letters of the texts and their hashes, a batch at a time."""
-    texts = dataset.ledger["texts"]
-    within, hashes = texts["within"], list(texts["hashes"].values())
-    # A story's title may be its source's headline, so only the sources' bodies count.
-    bodies = list(texts["hashes"] if within else texts["columns"])
-    for batch in _batches(dataset, [within] if within else bodies + hashes):
-        found = dict(leaf for name in batch.column_names for leaf in leaves(name, batch[name]))
-        raw = (found[_column(within, name)].cast(pa.binary()).to_pylist() for name in bodies)
-        digests = pa.concat_arrays([found[_column(within, name)] for name in hashes])
+    columns = dataset.columns
+    # A free title may be its source's headline, so then only the sources' bodies count.
+    others = [] if columns.title in columns.free else [*columns.extracted, columns.title]
+    bodies = list(dict.fromkeys(filter(None, [*columns.hashes, *others])))
+    for found in _strings(dataset, [*bodies, *columns.hashes.values()]):
+        raw = (found[name].cast(pa.large_binary()).to_pylist() for name in bodies if name in found)
+        digests = [digest for name in columns.hashes.values() for digest in found[name].to_pylist()]
         yield [_letters(text) for column in raw for text in column], digests
 
 
-def _batches(dataset: Dataset, columns: list[str]) -> Iterator[pa.RecordBatch]:
-    for file in dataset.ledger["files"]:
-        yield from batches_of(dataset.folder / file["path"], columns)
-
-
-def _column(within: str | None, name: str) -> str:
-    return f"{within}.{name}" if within else name
+def _strings(dataset: Dataset, names: Iterable[str]) -> Iterator[dict[str, pa.Array]]:
+    """The strings of these columns, a batch at a time."""
+    for batch in dataset.batches(columns=sorted({name.partition(".")[0] for name in names})):
+        yield dict(leaf for name in batch.column_names for leaf in leaves(name, batch[name]))
 
 
 def _letters(text: bytes) -> bytes:
@@ -188,8 +184,8 @@ class _Index:
         self._may_hold = np.zeros(1 << bits, bool)
         self._may_hold[self._hashes >> self._shift] = True
 
-    def with_digest(self, hashes: pa.Array) -> _Piece | None:
-        return next(filter(None, map(self._digests.get, hashes.to_pylist())), None)
+    def with_digest(self, hashes: list[str]) -> _Piece | None:
+        return next(filter(None, map(self._digests.get, hashes)), None)
 
     def quoting(self, texts: Sequence[bytes]) -> _Piece | None:
         """A piece that holds one of these texts, or a passage of one."""

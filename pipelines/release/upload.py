@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import huggingface_hub as hub
 from huggingface_hub.errors import OfflineModeIsEnabled, RepositoryNotFoundError
-from huggingface_hub.utils import _http, build_hf_headers
+from huggingface_hub.utils import build_hf_headers, httpx
 
 from pipelines.console import log
 from pipelines.corpus.folder import LEDGER
@@ -27,6 +27,11 @@ MANIFEST_FORMAT = 1
 # In a commit's title, so that the mark lasts exactly as long as the history does.
 _TEXT_MARK = "[history holds publishers' text]"
 _SHARD = re.compile(r"[\w-]+/[\w.]+-\d{5}\.parquet")
+ATTEMPTS = 4
+# The Hub counts requests in windows of five minutes.
+_LONGEST_WAIT = 330
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -137,45 +142,33 @@ def commit(
     deleted: Sequence[str],
     text: bool,
 ) -> str:
-    api = hub.HfApi()
     additions = [hub.CommitOperationAdd(path, folder / path) for path in added]
-    api.preupload_lfs_files(repo.name, additions, repo_type=repo.kind, free_memory=False)
-    for addition in additions:
-        # The client would commit the rest without a word.
-        if getattr(addition, "_should_ignore", False):
-            raise NewssumError(
-                f"The .gitignore of {repo.name} shuts out {addition.path_in_repo}: remove its rule."
-            )
-    return api.create_commit(
-        repo.name,
-        [*additions, *map(hub.CommitOperationDelete, deleted)],
-        commit_message="Publish with newssum" + f" {_TEXT_MARK}" * (text or remote.held_text),
-        repo_type=repo.kind,
-        parent_commit=remote.commit,
-    ).oid
+    return (
+        hub.HfApi()
+        .create_commit(
+            repo.name,
+            [*additions, *map(hub.CommitOperationDelete, deleted)],
+            commit_message="Publish with newssum" + f" {_TEXT_MARK}" * (text or remote.held_text),
+            repo_type=repo.kind,
+            parent_commit=remote.commit,
+        )
+        .oid
+    )
 
 
-ATTEMPTS = 4
-# The Hub counts requests in windows of five minutes.
-_LONGEST_WAIT = 330
+class _Transient(Exception):
+    """A 429, a server error or a broken connection, raised past the client's own long retries."""
 
-Result = TypeVar("Result")
-
-
-class _Busy(Exception):
-    """A 429 or a server error, raised past the client, whose own waits have no bound."""
-
-    def __init__(self, response: Any) -> None:
-        super().__init__(f"HTTP {response.status_code}")
+    def __init__(self, response: httpx.Response | None = None) -> None:
         self.response = response
 
 
-def patiently(
+def with_retries(
     step: Callable[[], Result], repo: Repository, timeout: float, attempts: int = ATTEMPTS
 ) -> Result:
     """Runs `step`, which must be safe to repeat, and turns the client's failures into one line."""
     attempt = 0
-    with _guarded_client(timeout):
+    with _guarded_client(repo, timeout):
         while True:
             attempt += 1
             try:
@@ -214,43 +207,48 @@ def _diagnose(error: BaseException, repo: Repository, pause: int) -> tuple[str, 
         return f"The Hub forbids this on {repo.name} (403)", remedy, None
     if status == 412:
         return f"{repo.name} changed during the upload", again, None
-    if isinstance(error, _Busy) or (status or 0) >= 500:
+    if status == 408 or (status or 0) >= 500:
         return f"The Hub failed ({status})", f"{again} later", pause
-    # By name: the client's HTTP library differs between its versions.
-    if any(kind.__name__ == "TransportError" for e in chain for kind in type(e).__mro__):
+    if any(isinstance(each, httpx.TransportError) for each in chain):
         cause = f"The connection to the Hub failed ({type(chain[-1]).__name__})"
         return cause, f"check the network and {again}", pause
     # An address may carry a signature, and a malformed header is quoted whole.
     reason = re.sub(r"https?://\S+", "...", cause_of(error))
     reason = reason.replace(hub.get_token() or "\0", "...")[:200]
-    return f"Publishing to {repo.name} failed ({reason})", f"mend that and {again}", None
+    return f"Publishing to {repo.name} failed ({reason})", f"fix that and {again}", None
 
 
 @contextmanager
-def _guarded_client(timeout: float) -> Iterator[None]:
+def _guarded_client(repo: Repository, timeout: float) -> Iterator[None]:
     """The process's own client, but with timeouts, and without logs that quote signed addresses."""
+    client = hub.get_session()
+    send = client.send
 
-    def limit(request: Any) -> None:
+    def guarded(request: httpx.Request, **options: Any) -> httpx.Response:
         # On the request, because some calls pass a timeout of None.
-        request.extensions["timeout"] = dict.fromkeys(("connect", "read", "write", "pool"), timeout)
-
-    def check(response: Any) -> None:
+        request.extensions["timeout"] = httpx.Timeout(timeout).as_dict()
+        try:
+            response = send(request, **options)
+        except httpx.TransportError as error:
+            raise _Transient from error
         if response.status_code in (408, 429) or response.status_code >= 500:
-            raise _Busy(response)
+            response.close()
+            raise _Transient(response)
+        if response.is_success and request.url.path.split("/")[-2:-1] == ["preupload"]:
+            # The client would commit the other files without a word.
+            for file in response.json()["files"]:
+                if file.get("shouldIgnore"):
+                    raise NewssumError(
+                        f"The .gitignore of {repo.name} shuts out {file['path']}: remove its rule."
+                    )
+        return response
 
-    def factory() -> Any:
-        client = usual()
-        client.event_hooks["request"].append(limit)
-        client.event_hooks["response"].append(check)
-        return client
-
-    usual = _http._GLOBAL_CLIENT_FACTORY
     logger = logging.getLogger("huggingface_hub")
     level = logger.level
-    hub.set_client_factory(factory)
+    vars(client)["send"] = guarded
     logger.setLevel(logging.ERROR)
     try:
         yield
     finally:
         logger.setLevel(level)
-        hub.set_client_factory(usual)
+        del vars(client)["send"]

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import yaml
 from pipelines.benchmark.examples import given_budget
 from pipelines.config import as_names
 from pipelines.console import log
+from pipelines.corpus.description import key
 from pipelines.corpus.folder import (
     CARD,
     LEDGER,
@@ -21,6 +23,7 @@ from pipelines.corpus.folder import (
     Dataset,
     open_dataset,
 )
+from pipelines.corpus.ledger import LedgerContent
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, text_digest, write_json, write_text
 from pipelines.models.registry import check_selector
@@ -28,15 +31,140 @@ from pipelines.rendering import render
 from pipelines.report import tables as dataset_tables
 from pipelines.report.leaks import leaks_found
 from pipelines.report.sampled import Sampling, as_example, sample_rows
-from pipelines.report.statistics import compute_statistics, stored_statistics
+from pipelines.report.statistics import Statistics, compute_statistics, stored_statistics
 
 _SIZES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B")
+_PER_REASON = 3
+_SAMPLES = 6
 
 
-def write_card(dataset: Dataset, statistics: dict[str, Any], repo: str | None = None) -> None:
+def report(
+    folder: PathLike,
+    selector: str | list[str] | None = None,
+    sentences: int | None = None,
+    tokens: int | None = None,
+    tokenizer: str | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> Statistics:
+    """Rewrite a dataset's statistics.json and report.html, and return the statistics.
+
+    Args:
+        folder: A `Dataset` or its folder.
+        selector: Extractive systems, such as "lead". Adds the ROUGE recall after each.
+        sentences: The sentences that a selector keeps, 3 by default.
+        tokens: Or so many tokens of `tokenizer`.
+        tokenizer: A model's name or folder.
+        sample: Rows per language for ROUGE, abstractivity and near-copies.
+        seed: Chooses the sample.
+        jobs: Worker processes, by default one for each core.
+
+    Returns:
+        The content of statistics.json.
+
+    Example:
+        >>> newssum.report("out")["counts"]["all"]["input"]["words_per_row"]
+    """
+    budget = given_budget(sentences, tokens, tokenizer)
+    sampling = Sampling(sample, seed, _selectors(selector), budget or Sampling.budget)
+    if budget and not sampling.selectors:
+        raise NewssumError("--sentences and --tokens are a selector's budget: give --selector.")
+    if sample is not None and sample < 1:
+        raise NewssumError(f"--sample must be 1 or more, not {sample}.")
+    dataset = open_dataset(folder)
+    if not dataset.ledger["with_text"]:
+        raise NewssumError(
+            f"{dataset.folder} is a release without the publishers' text, so it cannot be "
+            f"measured: read its {REPORT}, or run `newssum rebuild` on it first."
+        )
+    dataset.verify()
+    statistics = _measure(dataset, sampling, jobs, dataset)
+    _write_page(dataset, statistics)
+    return statistics
+
+
+def write_description(
+    dataset: Dataset,
+    jobs: int | None = None,
+    earlier: Dataset | None = None,
+    *,
+    leaks_fail: bool = False,
+) -> Statistics:
+    """Write all three files, with the statistics of `earlier` where they still hold.
+
+    This is also every build's last check: leaks between splits fail it, or go into its ledger.
+    """
+    statistics = _measure(dataset, Sampling(), jobs, earlier)
+    _check_leaks(dataset, statistics["counts"]["leaks"], leaks_fail)
+    _write_page(dataset, statistics)
+    _write_card(dataset, statistics)
+    return statistics
+
+
+def write_release_description(
+    folder: Path, ledger: LedgerContent, statistics: Statistics, repo: str | None
+) -> None:
+    """Write a release's card and page from the full dataset's statistics."""
+    release = Dataset(folder, ledger)
+    _write_page(release, statistics)
+    _write_card(release, statistics, repo)
+
+
+def _measure(
+    dataset: Dataset, sampling: Sampling, jobs: int | None, earlier: Dataset | None
+) -> Statistics:
+    known = stored_statistics(earlier.folder) if earlier else {}
+    statistics = compute_statistics(dataset, sampling, jobs, known)
+    write_json(dataset.folder / STATISTICS, statistics)
+    return statistics
+
+
+def _check_leaks(dataset: Dataset, leaks: dict[str, dict[str, int]], fail: bool) -> None:
+    found, ledger = leaks_found(leaks), dataset.ledger
+    if found and fail:
+        raise NewssumError(
+            f"The splits leak, so no dataset was written: {found} with another split. This is a "
+            "fault in newssum: please report it. --preset paper builds in spite of leaks."
+        )
+    # A rebuild inherits its release's ledger, and has its own count.
+    if inherited := ledger.pop("leaks", None):
+        ledger["warnings"] = [line for line in ledger["warnings"] if line != inherited]
+    if found:
+        ledger["leaks"] = f"The splits leak, which raises scores: {found} with another split."
+        ledger["warnings"] = [*ledger["warnings"], ledger["leaks"]]
+        log.warning(ledger["leaks"])
+    if found or inherited:
+        write_json(dataset.folder / LEDGER, ledger)
+
+
+def _write_page(dataset: Dataset, statistics: Statistics) -> None:
+    with_text = dataset.ledger["with_text"]
+    readable = with_text and all(
+        (dataset.folder / file["path"]).is_file() for file in dataset.ledger["files"]
+    )
+    page = render(
+        "dataset.html",
+        ledger=dataset.ledger,
+        statistics=statistics,
+        tables=dataset_tables,
+        with_text=with_text,
+        dropped=_dropped_examples(dataset) if with_text else {},
+        samples=_rows_to_read(dataset, statistics["sample"]["seed"]) if readable else [],
+    )
+    write_text(dataset.folder / REPORT, page)
+
+
+def _selectors(selector: str | list[str] | None) -> tuple[str, ...]:
+    names = as_names(selector)
+    for name in names:
+        check_selector(name)
+    return tuple(name for name in names if name != "none")
+
+
+def _write_card(dataset: Dataset, statistics: Statistics, repo: str | None = None) -> None:
     ledger = dataset.ledger
     metadata = _metadata(dataset, statistics["counts"]["all"]["rows"])
-    citation = ledger.get("citation") or []
     body = render(
         "dataset_card.md",
         ledger=ledger,
@@ -45,7 +173,7 @@ def write_card(dataset: Dataset, statistics: dict[str, Any], repo: str | None = 
         name=repo or "path/to/this/folder",
         config="all" if ledger["pooled_config"] else metadata["language"][0],
         provenance=_provenance(ledger),
-        citations=[citation] if isinstance(citation, str) else citation,
+        citations=ledger["citation"],
     )
     header = yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True)
     write_text(dataset.folder / CARD, f"---\n{header}---\n\n{body}")
@@ -73,11 +201,11 @@ def _metadata(dataset: Dataset, rows: int) -> dict[str, Any]:
     }
 
 
-def _provenance(ledger: dict[str, Any]) -> list[tuple[str, list[str], list[list[str]]]]:
-    def listed(key: str) -> list[list[str]]:
+def _provenance(ledger: Mapping[str, Any]) -> list[tuple[str, list[str], list[list[str]]]]:
+    def listed(entry: str) -> list[list[str]]:
         return [
             [name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
-            for name, value in (ledger.get(key) or {}).items()
+            for name, value in (ledger.get(entry) or {}).items()
         ]
 
     inputs = [[each.get("name", ""), each.get("sha256", "")] for each in ledger.get("inputs", [])]
@@ -89,7 +217,7 @@ def _provenance(ledger: dict[str, Any]) -> list[tuple[str, list[str], list[list[
     ]
 
 
-def _config(name: str, ledger: dict[str, Any]) -> dict[str, Any]:
+def _config(name: str, ledger: LedgerContent) -> dict[str, Any]:
     files = [file for file in ledger["files"] if name in ("all", file["language"])]
     paths = {split: [f["path"] for f in files if f["split"] == split] for split in ledger["splits"]}
     # `load_dataset` serves stale cached rows after a rebuild unless the config itself changes.
@@ -101,11 +229,7 @@ def _config(name: str, ledger: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-_PER_REASON = 3
-_SAMPLES = 6
-
-
-def dropped_examples(dataset: Dataset) -> dict[tuple[str, str], list[dict[str, Any]]]:
+def _dropped_examples(dataset: Dataset) -> dict[tuple[str, str], list[dict[str, Any]]]:
     """The first few items of each stage and reason."""
     found: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
     if not (dataset.folder / REJECTED).is_file():
@@ -113,130 +237,21 @@ def dropped_examples(dataset: Dataset) -> dict[tuple[str, str], list[dict[str, A
     with pq.ParquetFile(dataset.folder / REJECTED) as file:
         for batch in file.iter_batches():
             keys = zip(batch["stage"].to_pylist(), batch["reason"].to_pylist(), strict=True)
-            for number, key in enumerate(keys):
-                if len(found[key]) < _PER_REASON:
+            for number, cause in enumerate(keys):
+                if len(found[cause]) < _PER_REASON:
                     [row] = batch.slice(number, 1).to_pylist()
                     place = re.split(r"[/\\]", row.get("place") or "")[-1]
-                    found[key].append({"title": row["title"] or place, "url": row["url"]})
+                    found[cause].append({"title": row["title"] or place, "url": row["url"]})
     return dict(found)
 
 
-def rows_to_read(dataset: Dataset, seed: int) -> list[dict[str, Any]]:
+def _rows_to_read(dataset: Dataset, seed: int) -> list[dict[str, Any]]:
     size = max(_SAMPLES // len(dataset.sizes), 1)
+    columns = dataset.columns
+    shown = {"title": columns.title, "url": columns.url, "changed": columns.changed}
     return [
-        {"example": example, "title": row.get("title"), "url": row.get("url")}
-        | {"changed": row.get("changed")}
+        {"example": example} | {role: row.get(key(name)) for role, name in shown.items()}
         for language in dataset.sizes
         for split, row in sample_rows(dataset, language, size, seed)
-        if (example := as_example(split, row))
+        if (example := as_example(split, row, columns))
     ]
-
-
-def report(
-    folder: PathLike,
-    selector: str | list[str] | None = None,
-    sentences: int | None = None,
-    tokens: int | None = None,
-    tokenizer: str | None = None,
-    sample: int | None = None,
-    seed: int = 0,
-    jobs: int | None = None,
-) -> dict[str, Any]:
-    """Rewrite a dataset's statistics.json and report.html, and return the statistics.
-
-    `selector` names extractive systems, with commas; `sample` is in rows per language.
-    """
-    budget = given_budget(sentences, tokens, tokenizer)
-    sampling = Sampling(sample, seed, _selectors(selector), budget or Sampling.budget)
-    if budget and not sampling.selectors:
-        raise NewssumError("--sentences and --tokens are a selector's budget: give --selector.")
-    if sample is not None and sample < 1:
-        raise NewssumError(f"--sample must be 1 or more, not {sample}.")
-    dataset = open_dataset(folder)
-    if not dataset.ledger.get("with_text", True):
-        raise NewssumError(
-            f"{dataset.folder} is a release without the publishers' text, so it cannot be "
-            f"measured: read its {REPORT}, or run `newssum rebuild` on it first."
-        )
-    dataset.verify()
-    statistics = _measure(dataset, sampling, jobs, dataset)
-    _write_page(dataset, statistics)
-    return statistics
-
-
-def write_description(
-    dataset: Dataset,
-    jobs: int | None = None,
-    earlier: Dataset | None = None,
-    selector: str | None = None,
-    leaks_fail: bool = False,
-) -> dict[str, Any]:
-    """Write all three files, with the statistics of `earlier` where they still hold.
-
-    This is also every build's last check: leaks between splits fail it, or go into its ledger.
-    """
-    statistics = _measure(dataset, Sampling(selectors=_selectors(selector)), jobs, earlier)
-    _check_leaks(dataset, statistics["counts"]["leaks"], leaks_fail)
-    _write_page(dataset, statistics)
-    write_card(dataset, statistics)
-    return statistics
-
-
-def write_release_description(
-    folder: Path, ledger: dict[str, Any], statistics: dict[str, Any], repo: str | None
-) -> None:
-    """Write a release's card and page from the full dataset's statistics."""
-    release = Dataset(folder, ledger)
-    _write_page(release, statistics)
-    write_card(release, statistics, repo)
-
-
-def _measure(
-    dataset: Dataset, sampling: Sampling, jobs: int | None, earlier: Dataset | None
-) -> dict[str, Any]:
-    known = stored_statistics(earlier.folder) if earlier else {}
-    statistics = compute_statistics(dataset, sampling, jobs, known)
-    write_json(dataset.folder / STATISTICS, statistics)
-    return statistics
-
-
-def _check_leaks(dataset: Dataset, leaks: dict[str, dict[str, int]], fail: bool) -> None:
-    found, ledger = leaks_found(leaks), dataset.ledger
-    if found and fail:
-        raise NewssumError(
-            f"The splits leak, so no dataset was written: {found} with another split. This is a "
-            "fault in newssum: please report it. --preset paper builds in spite of leaks."
-        )
-    # A rebuild inherits its release's ledger, and has its own count.
-    if inherited := ledger.pop("leaks", None):
-        ledger["warnings"] = [line for line in ledger["warnings"] if line != inherited]
-    if found:
-        ledger["leaks"] = f"The splits leak, which raises scores: {found} with another split."
-        ledger["warnings"] = [*ledger["warnings"], ledger["leaks"]]
-        log.warning(ledger["leaks"])
-    if found or inherited:
-        write_json(dataset.folder / LEDGER, ledger)
-
-
-def _write_page(dataset: Dataset, statistics: dict[str, Any]) -> None:
-    with_text = dataset.ledger.get("with_text", True)
-    readable = with_text and all(
-        (dataset.folder / file["path"]).is_file() for file in dataset.ledger["files"]
-    )
-    page = render(
-        "dataset.html",
-        ledger=dataset.ledger,
-        statistics=statistics,
-        tables=dataset_tables,
-        with_text=with_text,
-        dropped=dropped_examples(dataset) if with_text else {},
-        samples=rows_to_read(dataset, statistics["sample"]["seed"]) if readable else [],
-    )
-    write_text(dataset.folder / REPORT, page)
-
-
-def _selectors(selector: str | list[str] | None) -> tuple[str, ...]:
-    names = as_names(selector)
-    for name in names:
-        check_selector(name)
-    return tuple(name for name in names if name != "none")

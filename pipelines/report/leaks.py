@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from pipelines.corpus.texts import Texts, column, inputs
+from pipelines.corpus.description import Columns, Texts, texts_in
 from pipelines.report.vocabulary import distinct
 from pipelines.text.duplicates import connected_groups, near_copies, signature_matrix
 from pipelines.web.urls import is_home_page, page_key
@@ -21,15 +21,15 @@ _SURE_COPY = 0.9
 Keys = dict[str, tuple[np.ndarray, np.ndarray]]
 
 
-def row_keys(table: pa.Table, documents: Texts, summaries: Texts) -> Keys:
-    addresses = inputs(table, "url")
-    if "sources" in table.column_names:
-        own = column(table, "url")
+def row_keys(table: pa.Table, columns: Columns, documents: Texts, summaries: Texts) -> Keys:
+    addresses = texts_in(table, columns.page_url)
+    if columns.within:
+        own = texts_in(table, columns.url)
         addresses = Texts(addresses.values + own.values, np.r_[addresses.rows, own.rows])
     # A front page's address says nothing of which article a row is.
     named = [number for number, url in enumerate(addresses.values) if not is_home_page(url)]
     pages = Texts([page_key(addresses.values[n]) for n in named], addresses.rows[named])
-    found = zip(KINDS, (column(table, "id"), documents, summaries, pages), strict=True)
+    found = zip(KINDS, (texts_in(table, columns.id), documents, summaries, pages), strict=True)
     return {
         kind: (np.fromiter(map(xxh3_64_intdigest, map(str.encode, values)), np.uint64), rows)
         for kind, (values, rows) in found

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pyarrow.parquet as pq
 
+from pipelines.corpus.description import Columns, key
 from pipelines.corpus.folder import Dataset
 from pipelines.corpus.view import read_training
 from pipelines.example import Example, is_multi_document
@@ -22,33 +23,6 @@ from pipelines.models.system import Budget, Setup
 from pipelines.stages.shards import Row
 from pipelines.text.duplicates import connected_groups, near_copies, signature, signature_matrix
 from pipelines.text.words import words
-
-
-def sample_rows(dataset: Dataset, language: str, size: int, seed: int) -> Iterator[tuple[str, Row]]:
-    """Rows with their splits. Only the row groups that hold one are read."""
-    total = sum(dataset.sizes[language].values())
-    chosen = sorted(random.Random(f"{seed} {language}").sample(range(total), min(size, total)))
-    start = 0
-    for file in (file for file in dataset.ledger["files"] if file["language"] == language):
-        with pq.ParquetFile(dataset.folder / file["path"]) as parquet:
-            for group in range(parquet.num_row_groups):
-                end = start + parquet.metadata.row_group(group).num_rows
-                if here := chosen[bisect_left(chosen, start) : bisect_left(chosen, end)]:
-                    rows = parquet.read_row_group(group).take([n - start for n in here])
-                    yield from ((file["split"], row) for row in rows.to_pylist())
-                start = end
-
-
-def as_example(split: str, row: Row) -> Example | None:
-    """None for a row that has lost its summary or all its documents."""
-    texts = [s["text"] for s in row["sources"]] if "sources" in row else [row.get("article")]
-    documents = tuple(text for text in texts if text and text.strip())
-    summary = row.get("news") or row.get("summary") or ""
-    if not (documents and summary.strip()):
-        return None
-    source, crossing = row.get("source"), row.get("cross_lingual")
-    return Example(row["id"], row["language"], documents, summary, split, source, crossing)
-
 
 ABSTRACTIVITY = ("coverage", "density", "compression", "abstractivity", "novel1", "novel4")
 _BUDGET = Budget(3)
@@ -66,12 +40,28 @@ class Sampling:
     budget: Budget = _BUDGET
 
 
-def measure_sample(dataset: Dataset, sampling: Sampling, jobs: int) -> dict[str, Any]:
+class SampleFigures(TypedDict):
+    """The figures of a sample. Each group has its "rows", and "measures" with mean and margin."""
+
+    key: NotRequired[str | None]
+    seed: int
+    every_row: bool
+    selectors: list[str]
+    budget: str
+    all: dict[str, Any]
+    languages: dict[str, dict[str, Any]]
+    near_copies: int
+
+
+def measure_sample(dataset: Dataset, sampling: Sampling, jobs: int) -> SampleFigures:
     size = sampling.size or max(_ROWS // len(dataset.sizes), _LEAST_PER_LANGUAGE)
+    columns = dataset.columns
     examples: list[Example] = []
     stands_for: list[float] = []
     for language, splits in dataset.sizes.items():
-        drawn = [as_example(*row) for row in sample_rows(dataset, language, size, sampling.seed)]
+        drawn = [
+            as_example(*row, columns) for row in sample_rows(dataset, language, size, sampling.seed)
+        ]
         examples += filter(None, drawn)
         stands_for += [sum(splits.values()) / len(drawn)] * (len(examples) - len(stands_for))
     values = _scores(dataset, examples, sampling, jobs) if examples else {}
@@ -81,10 +71,10 @@ def measure_sample(dataset: Dataset, sampling: Sampling, jobs: int) -> dict[str,
         means = {name: _mean(each[chosen], weights[chosen]) for name, each in values.items()}
         return {"rows": len(chosen), "measures": means}
 
-    def grouped(chosen: Sequence[int], key: str) -> dict[str, list[int]]:
+    def grouped(chosen: Sequence[int], by: str) -> dict[str, list[int]]:
         groups: dict[str, list[int]] = {}
         for n in chosen:
-            if (name := getattr(examples[n], key)) is not None:
+            if (name := getattr(examples[n], by)) is not None:
                 groups.setdefault(name, []).append(n)
         return groups
 
@@ -100,13 +90,40 @@ def measure_sample(dataset: Dataset, sampling: Sampling, jobs: int) -> dict[str,
         "languages": {
             language: {"all": figures(rows)}
             | {
-                f"{key}s": {name: figures(group) for name, group in grouped(rows, key).items()}
-                for key in ("split", "source")
+                f"{by}s": {name: figures(group) for name, group in grouped(rows, by).items()}
+                for by in ("split", "source")
             }
             for language, rows in grouped(everything, "language").items()
         },
         "near_copies": _near_copies(examples),
     }
+
+
+def sample_rows(dataset: Dataset, language: str, size: int, seed: int) -> Iterator[tuple[str, Row]]:
+    """Rows with their splits. Only the row groups that hold one are read."""
+    total = sum(dataset.sizes[language].values())
+    chosen = sorted(random.Random(f"{seed} {language}").sample(range(total), min(size, total)))
+    start = 0
+    for file in (file for file in dataset.ledger["files"] if file["language"] == language):
+        with pq.ParquetFile(dataset.folder / file["path"]) as parquet:
+            for group in range(parquet.num_row_groups):
+                end = start + parquet.metadata.row_group(group).num_rows
+                if here := chosen[bisect_left(chosen, start) : bisect_left(chosen, end)]:
+                    rows = parquet.read_row_group(group).take([n - start for n in here])
+                    yield from ((file["split"], row) for row in rows.to_pylist())
+                start = end
+
+
+def as_example(split: str, row: Row, columns: Columns) -> Example | None:
+    """None for a row that has lost its summary or all its documents."""
+    documents = tuple(text for text in columns.documents_of(row) if text and text.strip())
+    summary = row.get(columns.summary) or ""
+    if not (documents and summary.strip()):
+        return None
+    source, crossing = row.get(key(columns.source)), row.get(key(columns.cross_lingual))
+    return Example(
+        str(row[columns.id]), row[columns.language], documents, summary, split, source, crossing
+    )
 
 
 def _scores(

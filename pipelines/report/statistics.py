@@ -1,13 +1,13 @@
 """All of a dataset's figures, redoing only those whose data, code or settings have changed."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from pipelines.corpus.folder import STATISTICS, Dataset
 from pipelines.errors import NewssumError
 from pipelines.files import read_json
-from pipelines.report.counts import count_rows
-from pipelines.report.sampled import Sampling, measure_sample
+from pipelines.report.counts import Counts, count_rows
+from pipelines.report.sampled import SampleFigures, Sampling, measure_sample
 from pipelines.stages.fingerprint import code_fingerprint, fingerprint
 from pipelines.stages.workers import job_count
 
@@ -16,12 +16,22 @@ _FORMAT = 1
 _METRICS = ("pipelines.metrics.rouge", "pipelines.metrics.abstractivity")
 
 
+class Statistics(TypedDict):
+    """A dataset's statistics.json: `counts` covers every row, and `sample` the costlier figures."""
+
+    format: int
+    # The fingerprint of the data and the code that the figures came from.
+    key: str
+    counts: Counts
+    sample: SampleFigures
+
+
 def compute_statistics(
     dataset: Dataset, sampling: Sampling, jobs: int | None, known: dict[str, Any]
-) -> dict[str, Any]:
+) -> Statistics:
     workers = job_count(jobs)
     code = [code_fingerprint(module) for module in (__name__, *_METRICS)]
-    key = fingerprint(dataset.ledger["files"], dataset.ledger["splits"], code)
+    key = fingerprint(dataset.ledger["files"], dataset.ledger["splits"], dataset.columns, code)
     same = known.get("key") == key
     sample = known.get("sample", {}) if same else {}
     # A selector's weights may have changed under the same name.

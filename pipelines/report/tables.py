@@ -1,9 +1,9 @@
 """A dataset's figures as tables, the same in the terminal, the page and the card."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-Figures = dict[str, Any]
+Figures = Mapping[str, Any]
 _ABSTRACTIVITY = {
     "coverage": "Coverage",
     "density": "Density",
