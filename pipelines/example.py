@@ -17,6 +17,8 @@ _DOCUMENT_MARK = re.compile(r"\|{5}|story_separator_special_tag")
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """One input to summarise: its `documents`, and the reference `summary` if it has one."""
+
     id: str
     language: str
     documents: tuple[str, ...]
@@ -27,6 +29,12 @@ class Example:
     cross_lingual: bool | None = None
     # A rebuild found other text than the release names.
     changed: bool = False
+    # The references after the first, which only `score` takes.
+    alternatives: tuple[str, ...] = ()
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        return (self.summary, *self.alternatives)
 
 
 def is_multi_document(examples: Iterable[Example]) -> bool:

@@ -21,8 +21,11 @@ from pipelines.errors import NewssumError
 from pipelines.example import Example, is_multi_document, lot
 from pipelines.files import PathLike, replacing
 from pipelines.models.system import Budget
+from pipelines.tables.memory import Data, on_disk
 from pipelines.text.sentences import sentences as split_sentences
 
+# Of Calizzano et al., for stories with several sources.
+PAPER_BUDGET = Budget(11)
 _BYTES_IN_MEMORY = 32 << 20
 _values = attrgetter(*(field.name for field in fields(Example)))
 
@@ -98,26 +101,42 @@ def open_tested(
 
 
 def export_test_set(
-    dataset: PathLike,
+    dataset: Data,
     out: PathLike,
     *,
     split: Names = None,
     lang: Names = None,
     limit: int | None = None,
 ) -> int:
-    """Writes the examples that `run` tests under these options, with ids. Returns their number."""
+    """Write the examples that a benchmark tests, with their ids, to make predictions for.
+
+    Args:
+        dataset: A dataset folder, a Hub name, one file, or a table in memory.
+        out: The .jsonl file to write. It must not exist.
+        split: The splits to write. By default, the test splits.
+        lang: The languages to write. By default, all.
+        limit: Write a sample of this many examples of each split and language.
+
+    Returns:
+        The number of examples.
+
+    Example:
+        newssum.export("english", "test.jsonl", limit=100)
+    """
     path = Path(out)
     if path.suffix != ".jsonl":
         raise NewssumError(f"The test set is written as JSON Lines: end {path} with .jsonl.")
     if path.exists():
         raise NewssumError(f"{path} would be overwritten: remove it, or give another --out.")
     with (
-        open_tested(dataset, split, lang, limit) as tested,
+        on_disk(dataset) as source,
+        open_tested(source, split, lang, limit) as tested,
         replacing(path) as temporary,
         temporary.open("w", encoding="utf-8") as file,
     ):
         for example in tested.examples:
-            file.write(json.dumps(asdict(example), ensure_ascii=False) + "\n")
+            row = {key: cell for key, cell in asdict(example).items() if key != "alternatives"}
+            file.write(json.dumps(row, ensure_ascii=False) + "\n")
         return len(tested.examples)
 
 
@@ -163,10 +182,6 @@ def training_examples(
 def holds_stories(tested: Tested) -> bool:
     # Also from rows that are not tested, so that --limit and --lang do not change a prediction.
     return any(is_multi_document(tested.view.as_declared(split)) for split in tested.splits)
-
-
-# Of Calizzano et al., for stories with several sources.
-PAPER_BUDGET = Budget(11)
 
 
 def given_budget(sentences: int | None, tokens: int | None, tokenizer: str | None) -> Budget | None:

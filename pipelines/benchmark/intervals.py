@@ -1,6 +1,7 @@
 """Bootstrap intervals of means, and paired tests. Neither depends on the examples' order."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +16,26 @@ _FLIPS_AT_ONCE = 1000
 _ROUNDING = 1e-9
 
 
-def mean(values: np.ndarray) -> float:
-    """Of the defined values, sorted so that even its rounding is the same in any order."""
-    defined = np.sort(values[~np.isnan(values)])
-    return float(defined.mean()) if defined.size else np.nan
+class Estimate(NamedTuple):
+    """A mean and its 95% interval, over the `examples` for which the value is defined."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    examples: int
+
+
+def estimates(table: np.ndarray, seed: int) -> list[Estimate]:
+    """One for each row of per-example scores."""
+    found = []
+    for values, means in zip(table, resampled_means(table, seed), strict=True):
+        # Sorted, so that even the mean's rounding is the same in any order.
+        defined = np.sort(values[~np.isnan(values)])
+        # One example resamples only to itself, which would pass for certainty.
+        low, high = interval(means, defined.size) if defined.size > 1 else (None, None)
+        mean = float(defined.mean()) if defined.size else None
+        found.append(Estimate(mean, low, high, defined.size))
+    return found
 
 
 def resampled_means(values: ArrayLike, seed: int = 0) -> np.ndarray:

@@ -5,77 +5,74 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipelines.benchmark.cache import Cache
-from pipelines.benchmark.examples import StoredExamples
-from pipelines.benchmark.predictions import Run
 from pipelines.console import progress
 from pipelines.example import Example
-from pipelines.metrics import Scores, Scoring, family_fingerprint, score_family
-from pipelines.stages.fingerprint import fingerprint
-from pipelines.text.sentences import sentences
-from pipelines.text.words import words
+from pipelines.metrics.chosen import ChosenMetric, Scores
+from pipelines.stages.fingerprint import (
+    code_fingerprint,
+    fingerprint,
+    object_fingerprint,
+    weights_fingerprint,
+)
 
 _EXAMPLES_AT_ONCE = 1000
 
 
 def measure(
-    runs: Sequence[Run],
-    examples: StoredExamples,
-    families: Sequence[str],
-    scoring: Scoring,
+    systems: Sequence[Sequence[str]],
+    examples: Sequence[Example],
+    metrics: Sequence[ChosenMetric],
     cache: Cache,
 ) -> list[Scores]:
-    scores: list[Scores] = [{} for _ in runs]
-    inputs = [fingerprint(e.language, e.summary, e.documents) for e in examples]
+    """For each system, given as its predictions."""
+    scores: list[Scores] = [{} for _ in systems]
+    inputs = [fingerprint(e.language, e.references, e.documents) for e in examples]
     # In an order of the texts' own, since a model's rounding depends on what shares a batch.
     order = sorted(range(len(examples)), key=inputs.__getitem__)
-    for family in families:
-        settings = family_fingerprint(family, scoring)
-        with progress(family, len(examples), "examples") as advance:
+    for metric in metrics:
+        version = metric_fingerprint(metric)
+        table = np.empty((len(systems), len(metric.values), len(examples)))
+        with progress(metric.name, len(examples), "examples") as advance:
             for start in range(0, len(examples), _EXAMPLES_AT_ONCE):
                 part = order[start : start + _EXAMPLES_AT_ONCE]
-                texts = [[run.predictions[n] for n in part] for run in runs]
-                keys = [
-                    [fingerprint(settings, inputs[n], run.predictions[n]) for n in part]
-                    for run in runs
-                ]
-                rows = _scored(family, texts, keys, examples.only(part), scoring, cache)
-                for columns, own in zip(scores, rows, strict=True):
-                    for metric in own[0]:
-                        column = columns.setdefault(metric, np.empty(len(examples)))
-                        column[part] = [row[metric] for row in own]
-                advance(len(texts[0]))
-    for columns, run in zip(scores, runs, strict=True):
-        pairs = zip(run.predictions, examples, strict=True)
-        lengths = [(len(words(text)), len(sentences(text, e.language))) for text, e in pairs]
-        columns["words"], columns["sentences"] = np.array(lengths, float).T
+                batch = {n: examples[n] for n in part}
+                texts = [system[n] for n in part for system in systems]
+                paired = [batch[n] for n in part for _ in systems]
+                if version is None:
+                    rows = metric.rows(texts, paired)
+                else:
+                    # A user's metric may also read an example's id, split or source.
+                    read = {n: inputs[n] if metric.ours else fingerprint(batch[n]) for n in part}
+                    keys = [fingerprint(version, read[n], own[n]) for n in part for own in systems]
+                    rows = _cached_rows(metric, texts, paired, keys, cache)
+                table[:, :, part] = rows.reshape(len(part), len(systems), -1).transpose(1, 2, 0)
+                advance(len(part))
+        for columns, own in zip(scores, table, strict=True):
+            columns.update(zip((value.name for value in metric.values), own, strict=True))
     return scores
 
 
-def _scored(
-    family: str,
-    texts: list[list[str]],
-    keys: list[list[str]],
-    examples: Sequence[Example],
-    scoring: Scoring,
-    cache: Cache,
-) -> list[list[dict[str, float]]]:
-    rows = [cache.get(own) for own in keys]
-    systems = [system for system, own in enumerate(rows) if None in own]
-    missing = [n for n in range(len(examples)) if any(rows[s][n] is None for s in systems)]
-    if missing:
-        unscored = [examples[n] for n in missing]
-        # Together, so that the systems share the work on references and documents.
-        scored = score_family(
-            family,
-            [[texts[system][n] for n in missing] for system in systems],
-            [[example.summary] for example in unscored],
-            [example.documents for example in unscored],
-            [example.language for example in unscored],
-            scoring,
-        )
-        for system, columns in zip(systems, scored, strict=True):
-            for place, n in enumerate(missing):
-                rows[system][n] = {name: float(column[place]) for name, column in columns.items()}
-                cache.put(keys[system][n], rows[system][n])
+def metric_fingerprint(chosen: ChosenMetric) -> str | None:
+    """Changes with the metric's code, libraries, weights and settings. None: never cache it."""
+    metric = chosen.metric
+    if chosen.ours:
+        code: str | None = code_fingerprint(type(metric).__module__)
+    else:
+        code = object_fingerprint(metric) if metric.cacheable else None
+    if code is None:
+        return None
+    weights = list(map(weights_fingerprint, metric.models))
+    return fingerprint(code, type(metric).__qualname__, chosen.keys, weights, chosen.settings)
+
+
+def _cached_rows(
+    metric: ChosenMetric, texts: list[str], examples: list[Example], keys: list[str], cache: Cache
+) -> np.ndarray:
+    rows = cache.get(keys)
+    if missing := [n for n, row in enumerate(rows) if row is None]:
+        scored = metric.rows([texts[n] for n in missing], [examples[n] for n in missing])
+        for n, row in zip(missing, scored.tolist(), strict=True):
+            rows[n] = row
+            cache.put(keys[n], row)
         cache.commit()
-    return rows
+    return np.array(rows, float)

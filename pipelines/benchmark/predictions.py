@@ -1,10 +1,10 @@
-"""Predictions: made by a system or read from the user's file, and saved with the results."""
+"""Predictions: made by a system or given by the user, and saved with the results."""
 
 import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
@@ -12,16 +12,22 @@ from typing import Any, NamedTuple
 
 from pipelines.benchmark.cache import Cache
 from pipelines.benchmark.examples import StoredExamples, Tested
-from pipelines.benchmark.scoring import USUAL_NAMES, read_lines, texts_of
+from pipelines.benchmark.scoring import USUAL_NAMES, holds_rows, read_lines, texts_of
 from pipelines.console import progress
 from pipelines.corpus.view import View
 from pipelines.errors import NewssumError
 from pipelines.example import Example, marks_as_lines
 from pipelines.files import PathLike, replacing
+from pipelines.models.custom import CustomSystem
 from pipelines.models.system import System
 from pipelines.stages.fingerprint import fingerprint, input_fingerprint
 from pipelines.tables import BadRow, Column, is_table, read_table
+from pipelines.tables.memory import on_disk
 from pipelines.text.words import words
+
+# A file or a list of files; one system's predictions in memory, as a list, a dict by id or a table;
+# or a dict from each system's name to its file or its predictions.
+Predictions = PathLike | Iterable[Any] | Mapping[Any, Any]
 
 _COLUMNS = [
     Column("prediction", USUAL_NAMES["prediction"], True),
@@ -30,6 +36,10 @@ _COLUMNS = [
     Column("id", ("id",)),
     Column("split", ("split",)),
 ]
+_FOLDER = "predictions"
+_UNNAMED = "predictions"
+_FILE_NAME = re.compile(r"\S*[/=]\S+|.+\.(txt|csv|tsv|jsonl?|parquet|xlsx|gz)|\S+\.[a-z]\w*")
+_UNFIT_IN_A_NAME = re.compile(r"[^\w.+=@-]" if os.name == "nt" else r"[^\w.+=@:-]")
 _EXPORT = (
     "`newssum export` writes the test set with its ids, under the same --split, --lang and --limit."
 )
@@ -56,13 +66,15 @@ class Run:
 
 
 def predict(name: str, kind: str, system: System, examples: StoredExamples, cache: Cache) -> Run:
+    """`kind` is the system's own name, and `name` its label."""
+    version, oracle = system.fingerprint, system.reads_reference
+    # A user's system may also read an example's id, split or source.
+    whole = isinstance(system, CustomSystem)
     keys = [
-        fingerprint(
-            system.fingerprint, e.language, e.documents, system.reads_reference and e.summary
-        )
+        fingerprint(version, e if whole else (e.language, e.documents, oracle and e.summary))
         for e in examples
     ]
-    found = cache.get(keys)
+    found: list[Any] = [None] * len(keys) if version is None else cache.get(keys)
     missing = [number for number, prediction in enumerate(found) if prediction is None]
     # Batches shape a model's rounding, so the rows' order must not choose them. By language, so
     # that a model for each is loaded in turn.
@@ -72,32 +84,38 @@ def predict(name: str, kind: str, system: System, examples: StoredExamples, cach
         with progress(name, len(missing), "summaries") as advance:
             for number, prediction in zip(missing, made, strict=True):
                 found[number] = prediction
-                cache.put(keys[number], prediction)
+                if version is not None:
+                    cache.put(keys[number], prediction)
                 advance()
         cache.commit()
     texts = list(map(marks_as_lines, found))
     about = {"system": kind, **system.about}
-    return Run(name, system.fingerprint, system.reads_reference, texts, about)
+    return Run(name, version or fingerprint(sorted(texts)), oracle, texts, about)
 
 
-def read_predictions(name: str, path: Path, tested: Tested) -> Run:
-    """Matched by id, else by order. A file that could line up in several ways is refused."""
-    rows = _read(path)
+def read_predictions(name: str, given: Any, tested: Tested) -> Run:
+    """Matched by id, else by order. Predictions that could line up in several ways are refused."""
+    about = {"system": "predictions", "description": "predictions given in memory"}
+    if isinstance(given, Path):
+        source, rows = str(given), _read(given)
+        about |= {"file": given.name, "description": f"the file {given.name}"}
+    else:
+        source = f"The input '{name}'"
+        rows = _in_memory(given, source)
     match = _by_id if any(row.id for row in rows) else _by_order
-    rows = match(rows, tested, path)
+    rows = match(rows, tested, source)
     if any(row.reference for row in rows):
-        _check_references(rows, tested, path)
+        _check_references(rows, tested, source)
     texts = [marks_as_lines(row.prediction) for row in rows]
-    about = {"system": "predictions", "file": path.name, "description": f"the file {path.name}"}
     return Run(name, fingerprint(sorted(texts)), False, texts, about)
 
 
-def _by_order(rows: list[_Given], tested: Tested, path: Path) -> list[_Given]:
+def _by_order(rows: list[_Given], tested: Tested, source: str) -> list[_Given]:
     checkable = _have_references(rows)
     if not checkable and (parts := _several_parts(tested)):
         raise NewssumError(
-            f"{path} cannot be matched by order, as the test set has several {parts}, which could "
-            f"come in any order: add an id column, or score one at a time. {_EXPORT}"
+            f"{source} cannot be matched by order, as the test set has several {parts}, which "
+            f"could come in any order: add an id column, or score one at a time. {_EXPORT}"
         )
     if len(rows) == len(tested.whole):
         return [rows[place] for place in tested.places]
@@ -105,7 +123,7 @@ def _by_order(rows: list[_Given], tested: Tested, path: Path) -> list[_Given]:
         return rows
     limited = " (--limit draws from them all)" if len(tested.examples) < len(tested.whole) else ""
     raise NewssumError(
-        f"{path} has {len(rows):,} predictions for {len(tested.whole):,} test examples{limited}: "
+        f"{source} has {len(rows):,} predictions for {len(tested.whole):,} test examples{limited}: "
         f"give one for each, in order, or add an id column. {_EXPORT}"
     )
 
@@ -121,9 +139,9 @@ def _several_parts(tested: Tested) -> str | None:
     return "languages" if len(found & declared) > 1 else None
 
 
-def _by_id(rows: list[_Given], tested: Tested, path: Path) -> list[_Given]:
+def _by_id(rows: list[_Given], tested: Tested, source: str) -> list[_Given]:
     if not all(row.id for row in rows):
-        raise NewssumError(f"{path} has repeated or missing ids: give each row its own.")
+        raise NewssumError(f"{source} has repeated or missing ids: give each row its own.")
     ids = [example.id for example in tested.whole]
     given, known = {row.id for row in rows}, set(ids)
     fields = ["id"]
@@ -136,12 +154,12 @@ def _by_id(rows: list[_Given], tested: Tested, path: Path) -> list[_Given]:
         if in_order and (_have_references(rows) or not _several_parts(tested)):
             return [rows[place] for place in tested.places]
         raise NewssumError(
-            f"{path} cannot be matched by id, as the test set repeats its ids: give each row its "
+            f"{source} cannot be matched by id, as the test set repeats its ids: give each row its "
             f"split and language too, or one for each example in order. {_EXPORT}"
         )
     by_key = {key(row): row for row in rows}
     if len(by_key) < len(rows):
-        raise NewssumError(f"{path} has repeated or missing ids: give each row its own.")
+        raise NewssumError(f"{source} has repeated or missing ids: give each row its own.")
     spare = given - known - tested.view.gone
     if spare and tested.narrowed:
         # Row numbers that are off by one also look like ids of the parts left out.
@@ -153,11 +171,11 @@ def _by_id(rows: list[_Given], tested: Tested, path: Path) -> list[_Given]:
     wanted = list(map(key, tested.examples))
     if absent := [each for each in wanted if each not in by_key]:
         raise NewssumError(
-            f"{path} lacks {len(absent):,} test ids, such as {absent[0]!r}.{cause} {_EXPORT}"
+            f"{source} lacks {len(absent):,} test ids, such as {absent[0]!r}.{cause} {_EXPORT}"
         )
     if spare:
         raise NewssumError(
-            f"{path} has {len(spare):,} ids that the test set lacks, such as {min(spare)!r}."
+            f"{source} has {len(spare):,} ids that the test set lacks, such as {min(spare)!r}."
             f"{cause} {_EXPORT}"
         )
     return [by_key[each] for each in wanted]
@@ -179,7 +197,7 @@ def _have_references(rows: Sequence[_Given]) -> bool:
     return all(row.reference.strip() for row in rows)
 
 
-def _check_references(rows: Sequence[_Given], tested: Tested, path: Path) -> None:
+def _check_references(rows: Sequence[_Given], tested: Tested, source: str) -> None:
     def digest(text: str) -> int:
         return hash(tuple(words(text)))
 
@@ -193,7 +211,7 @@ def _check_references(rows: Sequence[_Given], tested: Tested, path: Path) -> Non
     for row, example in zip(rows, tested.examples, strict=True):
         if not fits(marks_as_lines(row.reference), example):
             raise NewssumError(
-                f"{path} does not line up with the test set: its reference for example "
+                f"{source} does not line up with the test set: its reference for example "
                 f"{example.id} is another text. {_EXPORT}"
             )
 
@@ -202,6 +220,28 @@ def _could_be(reference: str, summary: str) -> bool:
     """A model's own copy of a reference may be cut short, or tokenised another way."""
     own = set(words(reference))
     return 2 * len(own.intersection(words(summary))) >= len(own)
+
+
+def _in_memory(given: Any, source: str) -> list[_Given]:
+    if not isinstance(given, Iterable):
+        raise NewssumError(f"{source} holds no predictions: give a file, a list or a dict by id.")
+    # A pandas Series has ids, unless its index is the usual one of unnamed row numbers.
+    index = getattr(given, "index", None) if getattr(given, "ndim", 0) == 1 else None
+    by_id = isinstance(given, Mapping) or (
+        index is not None and (index.name or index.inferred_type != "integer")
+    )
+    given = list(given) if isinstance(given, Iterator) else given
+    if holds_rows(given):
+        with on_disk(given) as path:
+            return _read(path)
+    rows = []
+    for key, text in given.items() if by_id else enumerate(given, 1):
+        if not isinstance(text, str):
+            raise NewssumError(
+                f"{source}: prediction {key} is no text. Give a string, even an empty one."
+            )
+        rows.append(_Given(text, id=str(key) if by_id else ""))
+    return rows
 
 
 def _read(path: Path) -> list[_Given]:
@@ -216,18 +256,22 @@ def _read(path: Path) -> list[_Given]:
     return rows
 
 
-_FOLDER = "predictions"
-_UNFIT_IN_A_NAME = re.compile(r"[^\w.+=@-]" if os.name == "nt" else r"[^\w.+=@:-]")
-
-
-def named_files(
-    given: Mapping[str, PathLike] | PathLike | Iterable[PathLike] | None,
-) -> dict[str, Path]:
-    """The user's files by system: from a mapping, or each given as FILE or NAME=FILE."""
+def named_predictions(given: Predictions | None) -> dict[str, Any]:
+    """By system: a Path, or predictions in memory. Files are given as FILE or NAME=FILE."""
     if isinstance(given, Mapping):
-        return {name: Path(path) for name, path in given.items()}
+        texts = [value for value in given.values() if isinstance(value, str | float | None)]
+        if texts and len(texts) == len(given) and not _are_files(texts):
+            return {_UNNAMED: given}
+        return {str(name): Path(own) if _is_path(own) else own for name, own in given.items()}
+    if alone := given is None or _is_path(given):
+        given = [] if given is None else [given]
+    elif not isinstance(given, list | tuple | set | Iterator):
+        return {_UNNAMED: given}
+    items = list(given)
+    if items and not (alone or _are_files(items)):
+        return {_UNNAMED: items}
     files = {}
-    for value in map(str, [given] if isinstance(given, str | os.PathLike) else given or ()):
+    for value in map(str, items):
         # At the first sign, as paths such as runs/lr=3e-5 have them too.
         named = "=" in value and not Path(value).exists()
         name, path = value.split("=", 1) if named else ("", value)
@@ -238,19 +282,32 @@ def named_files(
     return files
 
 
-def files_to_write(out: Path, systems: Sequence[str], given: Mapping[str, Path]) -> dict[str, Path]:
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _are_files(items: Sequence[Any]) -> bool:
+    """Whether these name files, even missing ones, and are not summaries."""
+    if not all(map(_is_path, items)):
+        return False
+    if any(not isinstance(item, str) or os.path.isfile(item) for item in items):  # noqa: PTH113
+        return True
+    return all(_FILE_NAME.fullmatch(item) for item in items)
+
+
+def files_to_write(out: Path, systems: Sequence[str], given: Mapping[str, Any]) -> dict[str, Path]:
     """By system. A file that the user gives is never written, even if it lies in `out`."""
     names = [*systems, *given]
     stems = [_UNFIT_IN_A_NAME.sub("_", name).lstrip(".")[-150:] for name in names]
     if len({stem.lower() for stem in stems}) < len(names):
         raise NewssumError(f"Two systems would share a name: {', '.join(names)}. Use NAME=FILE.")
-    inputs = {path.resolve() for path in given.values()}
+    inputs = {path.resolve() for path in given.values() if isinstance(path, Path)}
     files = {}
     for name, stem in zip(names, stems, strict=True):
         path = out / _FOLDER / f"{stem}.jsonl"
         if path.resolve() not in inputs:
             files[name] = path
-        elif name not in given or path.resolve() != given[name].resolve():
+        elif not isinstance(given.get(name), Path) or path.resolve() != given[name].resolve():
             raise NewssumError(
                 f"{path} is to be scored, and {name} would overwrite it: move it first."
             )
@@ -271,9 +328,9 @@ def write_predictions(
         cache.commit()
 
 
-def remove_stale(out: Path, test: str, given: Mapping[str, Path], cache: Cache) -> None:
+def remove_stale(out: Path, test: str, given: Mapping[str, Any], cache: Cache) -> None:
     """An earlier run's files for another test would pass for this run's. The user's own stay."""
-    inputs = {path.resolve() for path in given.values()}
+    inputs = {path.resolve() for path in given.values() if isinstance(path, Path)}
     paths = [path for path in (out / _FOLDER).glob("*.jsonl") if path.resolve() not in inputs]
     for path, written in zip(paths, cache.get(list(map(_key, paths))), strict=True):
         if written and written["test"] != test and written["content"] == input_fingerprint(path):

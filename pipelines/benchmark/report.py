@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from pipelines.benchmark.predictions import Run
 from pipelines.benchmark.results import Results
-from pipelines.benchmark.tables import INDICATORS, LEGEND, result_tables, split_label, table_notes
+from pipelines.benchmark.tables import LEGEND, result_tables, split_label, table_notes
 from pipelines.example import Example, lot
 from pipelines.files import write_text
-from pipelines.metrics import Scores, copied_spans
+from pipelines.metrics.abstractivity import copied_spans
+from pipelines.metrics.chosen import ChosenMetric, Scores
 from pipelines.rendering import render
 
 _SAMPLES = 8
@@ -21,23 +22,26 @@ def write_report(
     results: Results,
     runs: Sequence[Run],
     scores: Sequence[Scores],
+    metrics: Sequence[ChosenMetric],
     examples: Sequence[Example],
     seed: int,
 ) -> None:
     splits = np.array([example.split for example in examples])
-    plots = {
-        split_label(split): {
-            label: [_cumulative(own[metric][splits == split]) for own in scores]
-            for metric, label in INDICATORS.items()
-        }
-        for split in dict.fromkeys(splits.tolist())
-        if INDICATORS.keys() <= scores[0].keys()
-    }
+    plots: dict[str, dict[str, dict[str, list[list[float]]]]] = {}
+    for value in sorted(results.values, key=lambda value: value.column):
+        for split in dict.fromkeys(splits.tolist()) if value.plotted else ():
+            curves = [_cumulative(own[value.name][splits == split]) for own in scores]
+            section = plots.setdefault(value.table or value.label, {})
+            section.setdefault(split_label(split), {})[value.label] = curves
     samples = []
     for n in heapq.nsmallest(_SAMPLES, range(len(examples)), key=lambda n: lot(examples[n], seed)):
-        texts = [("Reference", examples[n].summary), *((r.name, r.predictions[n]) for r in runs)]
-        marked = [(name, list(_pieces(text, examples[n].documents))) for name, text in texts]
-        samples.append((examples[n], marked))
+        example = examples[n]
+        cards: list[tuple] = [("Reference", _pieces(example.summary, example.documents), [])]
+        for run in runs:
+            text = run.predictions[n]
+            remarks = [(m.name, *remark) for m in metrics for remark in m.remarks(text, example)]
+            cards.append((run.name, _pieces(text, example.documents), remarks))
+        samples.append((example, cards))
     page = render(
         "benchmark.html",
         about=results.about,

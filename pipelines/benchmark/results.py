@@ -1,60 +1,150 @@
 """Means, intervals and paired tests, for every part of the test set."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from html import escape
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 
 from pipelines.benchmark.intervals import (
     SIGN_FLIPS,
+    estimates,
     holm,
-    interval,
-    mean,
     paired_p,
-    resampled_means,
 )
 from pipelines.benchmark.predictions import Run
 from pipelines.example import Example
-from pipelines.metrics import NAMES, Scores
+from pipelines.metrics.chosen import Scores
+from pipelines.metrics.metric import QUALITY, Value
+from pipelines.rendering import one_line
 
-Row = dict[str, Any]
+if TYPE_CHECKING:
+    import pandas
+
 RESULTS, RESULTS_FORMAT = "results.json", 1
-LEVEL = 0.05
+COLUMNS = (
+    "system",
+    "split",
+    "language",
+    "subset",
+    "metric",
+    "value",
+    "low",
+    "high",
+    "n",
+    "p",
+    "mark",
+)
 MONOLINGUAL, CROSS_LINGUAL, SOURCE = "monolingual", "cross_lingual", "source:"
-# The other metrics describe a summary, and neither more nor less of them is better.
-_RANKED = {*NAMES["rouge"], *NAMES["bertscore"]}
+_LEVEL = 0.05
 
 
-@dataclass(frozen=True)
+class ResultRow(TypedDict):
+    """One system's mean of one value over `n` examples, with its 95% interval.
+
+    `p` tests it against the best system, and `mark` is "tied" where it is not significantly worse.
+    """
+
+    system: str
+    split: str
+    language: str
+    subset: NotRequired[str]
+    metric: str
+    value: float | None
+    low: float | None
+    high: float | None
+    p: float | None
+    n: int
+    mark: Literal["best", "tied"] | None
+
+
+class About(TypedDict):
+    """What was tested, and how. `systems` has each one's settings and fingerprint by its label."""
+
+    dataset: str
+    examples: int
+    budget: str
+    systems: dict[str, dict[str, Any]]
+    notes: list[str]
+
+
+@dataclass(frozen=True, repr=False)
 class Results:
-    """The content of results.json. `breakdowns` are rows that also have a `subset`."""
+    """A benchmark's results, as in results.json.
+
+    Attributes:
+        folder: Where the tables, the report and the predictions are.
+        signature: Every setting that shapes the scores. Report it with them.
+        about: The dataset, the budget, the systems and the notes.
+        values: The label and direction of each value that the metrics gave.
+        rows: A row for each split, language (also "all"), value and system.
+        breakdowns: Rows that also have a `subset`: a newspaper, monolingual or cross-lingual.
+    """
 
     folder: Path
     signature: str
-    about: dict[str, Any]
-    rows: list[Row]
-    breakdowns: list[Row]
+    about: About
+    values: list[Value]
+    rows: list[ResultRow]
+    breakdowns: list[ResultRow]
 
     def as_json(self) -> dict[str, Any]:
         listed = {"rows": self.rows, "breakdowns": self.breakdowns}
-        return {"format": RESULTS_FORMAT, "signature": self.signature, **self.about, **listed}
+        head = {"format": RESULTS_FORMAT, "signature": self.signature, **self.about}
+        return {**head, "values": list(map(asdict, self.values)), **listed}
+
+    def to_pandas(self, breakdowns: bool = False) -> "pandas.DataFrame":
+        """`rows` as a DataFrame. With `breakdowns`, those too, told apart by a column `subset`."""
+        import pandas
+
+        rows = self.rows + self.breakdowns if breakdowns else self.rows
+        return pandas.DataFrame(rows, columns=[c for c in COLUMNS if breakdowns or c != "subset"])
+
+    def __repr__(self) -> str:
+        return f"{self._title()}\n{self._means().to_string(float_format='%.2f', na_rep='-')}"
+
+    def _repr_html_(self) -> str:
+        table = self._means().to_html(float_format="%.2f", na_rep="-", escape=True)
+        return f"<p>{escape(self._title())}</p>{table}"
+
+    def _title(self) -> str:
+        tested = f"{self.about['examples']:,} examples of {self.about['dataset']}"
+        return one_line(f"Means on {tested}. More in {self.folder / 'report.html'}")
+
+    def _means(self) -> "pandas.DataFrame":
+        """Of the values that rank systems or, failing those, of all in the main tables."""
+        import pandas
+
+        main = [value for value in self.values if value.table and not value.detail]
+        quality = any(value.table == QUALITY and not value.aside for value in main)
+        shown = {v.name: v.label for v in main if v.better or v.table == QUALITY or not quality}
+        means: dict[tuple[str, str], list[float | None]] = defaultdict(list)
+        for row in self.rows:
+            if row["language"] == "all" and row["metric"] in shown:
+                means[one_line(row["split"]), one_line(row["system"])].append(row["value"])
+        index = pandas.MultiIndex.from_tuples(means)
+        return pandas.DataFrame(means.values(), index, list(map(one_line, shown.values())), float)
 
 
-def summarise(
-    runs: Sequence[Run], scores: Sequence[Scores], examples: Sequence[Example], seed: int
-) -> tuple[list[Row], list[Row]]:
-    rows: list[Row] = []
-    breakdowns: list[Row] = []
+def result_rows(
+    runs: Sequence[Run],
+    scores: Sequence[Scores],
+    values: Sequence[Value],
+    examples: Sequence[Example],
+    seed: int,
+) -> tuple[list[ResultRow], list[ResultRow]]:
+    """The rows and the breakdowns."""
+    rows: list[Any] = []
+    breakdowns: list[Any] = []
     # In a corpus of one language, "all" is the same examples again.
-    done: dict[tuple[int, ...], list[Row]] = {}
+    done: dict[tuple[int, ...], list[dict[str, Any]]] = {}
     for (split, language, subset), members in _parts(examples).items():
         if tuple(members) not in done:
-            done[tuple(members)] = list(_compare(runs, scores, members, seed))
+            done[tuple(members)] = list(_compare(runs, scores, values, members, seed))
         place = {"split": split, "language": language} | ({"subset": subset} if subset else {})
         placed = [{"system": row["system"], **place, **row} for row in done[tuple(members)]]
         (breakdowns if subset else rows).extend(placed)
@@ -79,36 +169,30 @@ def _parts(examples: Sequence[Example]) -> dict[tuple[str, str, str], list[int]]
 
 
 def _compare(
-    runs: Sequence[Run], scores: Sequence[Scores], members: list[int], seed: int
-) -> Iterator[Row]:
-    metrics = list(scores[0])
-    values = np.array([[own[metric][members] for own in scores] for metric in metrics])
-    counts = np.isfinite(values).sum(axis=2)
-    resampled = resampled_means(values.reshape(-1, len(members)), seed).reshape(*counts.shape, -1)
+    runs: Sequence[Run],
+    scores: Sequence[Scores],
+    values: Sequence[Value],
+    members: list[int],
+    seed: int,
+) -> Iterator[dict[str, Any]]:
+    table = np.array([[own[value.name][members] for own in scores] for value in values])
+    found = iter(estimates(table.reshape(-1, len(members)), seed))
     rivals = [n for n, run in enumerate(runs) if not run.oracle]
-    ranked = [m for m, metric in enumerate(metrics) if metric in _RANKED and len(members) > 1]
-    tests = dict(zip(ranked, _tests(values, ranked, rivals, seed), strict=True))
-    for m, metric in enumerate(metrics):
-        means = list(map(mean, values[m]))
+    ranked = [m for m, value in enumerate(values) if value.better and len(members) > 1]
+    tests = dict(zip(ranked, _tests(table, ranked, rivals, seed), strict=True))
+    for m, value in enumerate(values):
+        own = [next(found) for _ in runs]
+        means = {n: mean for n in rivals if (mean := own[n].value) is not None}
         best = None
-        if m in tests and len({means[n] for n in rivals}) > 1:
-            best = max(rivals, key=means.__getitem__)
-        for n, run in enumerate(runs):
-            # One example resamples only to itself, which would pass for certainty.
-            size = counts[m, n]
-            low, high = interval(resampled[m, n], size) if size > 1 else (None, None)
+        if m in tests and len(set(means.values())) > 1:
+            best = (max if value.better == "higher" else min)(means, key=means.__getitem__)
+        for n, (run, (mean, low, high, size)) in enumerate(zip(runs, own, strict=True)):
             p, mark = None, None
-            if best is not None and n in rivals:
-                p = tests[m].get(frozenset((n, best)), 1.0)
-                mark = "best" if means[n] == means[best] else "tied" if p >= LEVEL else None
-            measured = {"value": means[n], "low": low, "high": high, "p": p}
-            yield {
-                "system": run.name,
-                "metric": metric,
-                **{name: _number(value) for name, value in measured.items()},
-                "n": int(counts[m, n]),
-                "mark": mark,
-            }
+            if best is not None and n in means:
+                p = float(tests[m].get(frozenset((n, best)), 1.0))
+                mark = "best" if mean == means[best] else "tied" if p >= _LEVEL else None
+            measured = {"value": mean, "low": low, "high": high, "p": p, "n": size, "mark": mark}
+            yield {"system": run.name, "metric": value.name, **measured}
 
 
 def _tests(
@@ -124,7 +208,3 @@ def _tests(
     p = paired_p(differences, seed, max(SIGN_FLIPS, 100 * len(pairs)))
     families = p.reshape(len(metrics), len(pairs))
     return [dict(zip(map(frozenset, pairs), holm(family), strict=True)) for family in families]
-
-
-def _number(value: float | None) -> float | None:
-    return None if value is None or math.isnan(value) else float(value)

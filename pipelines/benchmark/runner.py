@@ -17,137 +17,174 @@ from pipelines.benchmark.examples import (
 )
 from pipelines.benchmark.measuring import measure
 from pipelines.benchmark.predictions import (
+    Predictions,
     Run,
     files_to_write,
-    named_files,
+    named_predictions,
     predict,
     read_predictions,
     remove_stale,
     write_predictions,
 )
 from pipelines.benchmark.report import write_report
-from pipelines.benchmark.results import Results, summarise
+from pipelines.benchmark.results import About, Results, result_rows
 from pipelines.benchmark.tables import write_results
-from pipelines.config import Names, as_names, check_choice
+from pipelines.config import Names
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
-from pipelines.metrics import FAMILIES, Scoring, signature
-from pipelines.models.registry import check_name, check_selector, generates, load_system
+from pipelines.metrics import ALWAYS_SHOWN, DEFAULT_METRICS, Scoring
+from pipelines.metrics.chosen import Metrics, labelled, load_metrics, signature
+from pipelines.models.registry import SystemSpec, check_name, check_selector, generates, load_system
 from pipelines.models.system import Generation, Setup
-from pipelines.pretrained import require_models
+from pipelines.plugins import name_of
 from pipelines.stages.fingerprint import fingerprint
+from pipelines.tables.memory import Data, on_disk
+
+Systems = SystemSpec | Iterable[SystemSpec | Mapping[str, SystemSpec]] | Mapping[str, SystemSpec]
 
 
 def run(
-    dataset: PathLike,
-    systems: Names = None,
+    dataset: Data,
+    systems: Systems | None = None,
     *,
     out: PathLike,
-    predictions: Mapping[str, PathLike] | PathLike | Iterable[PathLike] | None = None,
-    metrics: Names = None,
+    predictions: Predictions | None = None,
+    # The test set
     split: Names = None,
     lang: Names = None,
     limit: int | None = None,
-    train: PathLike | None = None,
+    # The systems
+    train: Data = None,
     sentences: int | None = None,
     tokens: int | None = None,
     tokenizer: str | None = None,
-    preset: str = "default",
+    generation: Generation | None = None,
+    # The metrics
+    metrics: Metrics | None = None,
     stem: bool = False,
     bertscore_model: str | None = None,
     bertscore_layer: int | None = None,
+    scoring: Scoring | None = None,
+    # The whole run
+    preset: str = "default",
     device: str | None = None,
     jobs: int | None = None,
     seed: int = 0,
-    generation: Generation | None = None,
 ) -> Results:
-    """Score `systems`, and the files in `predictions`, on the dataset's test splits."""
-    names, folder = labelled_systems(systems), Path(out)
-    families = as_names(metrics) or ["rouge", "abstractivity"]
-    given = named_files(predictions)
-    _check(list(names.values()), given, families)
+    """Run and score systems on a dataset's test splits, and write tables and a report.
+
+    A rerun into the same folder computes only what has changed. Plain functions always run again.
+
+    Args:
+        dataset: A dataset folder, a Hub name, one file, or a table in memory: a `datasets.Dataset`
+            or `DatasetDict`, a DataFrame or a list of dicts.
+        systems: Names such as "lead" or "model:DIR", `py:module:name`, functions
+            `example -> str` or `System`s, in a list or in a dict by label.
+        out: The folder to write.
+        predictions: Summaries that you already have, in a dict by label. Each is a file, a list
+            in the test set's order, a dict by id, or a table. Files may also come in a list.
+        split: The splits to score. By default, the test splits.
+        lang: The languages to score. By default, all.
+        limit: Score a sample of this many examples of each split and language.
+        train: Examples for systems that learn, given like `dataset`. By default, its train split.
+        sentences: The budget of extractive systems and prompts. By default, the summaries' mean.
+        tokens: A budget in tokens instead.
+        tokenizer: The model whose tokens count.
+        generation: The decoding options of `model:` and `llm:`.
+        metrics: Names, `py:module:name`, functions `(prediction, example) -> float` or `Metric`s,
+            in a list or in a dict by label. By default, ROUGE and abstractivity.
+        stem: Stem words for ROUGE.
+        bertscore_model: A Hub name or a folder. By default, multilingual BERT.
+        bertscore_layer: By default, the layer that BERTScore's authors tuned for the model.
+        scoring: Any of the metrics' options. The call's own keywords take precedence.
+        preset: "paper" does what the paper did, for comparable numbers.
+        device: cpu, cuda or cuda:N. By default, a GPU if there is one.
+        jobs: Worker processes. By default, one for each core.
+        seed: Seeds every random choice.
+
+    Returns:
+        The means, intervals and paired tests.
+
+    Example:
+        first = lambda example: example.documents[0][:200]
+        results = newssum.benchmark(rows, {"mine": first, "lead": "lead"}, out="results")
+        results.to_pandas()
+    """
+    # Every option is checked first, so that a mistake does not wait for hours of generation.
+    specs, folder, given = labelled(systems, "system"), Path(out), named_predictions(predictions)
+    if not (specs or given):
+        raise NewssumError(
+            "Name something to score: --systems lead,centroid or --predictions FILE."
+        )
+    for spec in specs.values():
+        check_name(spec)
     generation = generation or Generation()
     check_selector(generation.selector or "none")
     budget = given_budget(sentences, tokens, tokenizer)
-    files = files_to_write(folder, list(names), given)
-    model = bertscore_model or Scoring.bertscore_model
-    scoring = Scoring(
-        preset, stem, bertscore_model=model, bertscore_layer=bertscore_layer, device=device
+    files = files_to_write(folder, list(specs), given)
+    scoring = (scoring or Scoring()).updated(
+        preset=preset,
+        stem=stem,
+        bertscore_model=bertscore_model,
+        bertscore_layer=bertscore_layer,
+        device=device,
     )
-    # Now, so that a fault in the metrics' settings does not wait for hours of generation.
-    metrics_signature = signature(families, scoring)
+    asked: Any = labelled(metrics, "metric") or DEFAULT_METRICS
+    chosen = load_metrics([asked, *ALWAYS_SHOWN], scoring)
 
-    with open_tested(dataset, split, lang, limit) as tested:
+    with (
+        on_disk(dataset) as path,
+        on_disk(train) as train_path,
+        open_tested(path, split, lang, limit) as tested,
+    ):
         view, examples = tested.view, tested.examples
         changed, gone = sum(example.changed for example in examples), len(view.gone)
-        training = cache(lambda: training_examples(view, train, tested.whole, seed))
-        matters = scoring.paper or any(map(generates, names.values()))
+        training = cache(lambda: training_examples(view, train_path, tested.whole, seed))
+        matters = scoring.paper or any(map(generates, specs.values()))
         stories = matters and holds_stories(tested)
         if budget is None and scoring.paper and stories:
             budget = PAPER_BUDGET
         elif budget is None:
             # From the training summaries where there are any, so that --limit does not move it.
             budget = mean_budget(("train" not in tested.splits and training()) or tested.whole)
-        learnable = training if train or "train" in view.splits else None
-        setup = Setup(budget, learnable, preset, device, seed, jobs, generation, stories)
+        learnable = training if train_path or "train" in view.splits else None
+        setup = Setup(budget, learnable, scoring.preset, device, seed, jobs, generation, stories)
         texts = [fingerprint(e.split, e.language, e.documents, e.summary) for e in examples]
         test = _test_signature(sorted(texts), changed, gone, setup)
         # Files of predictions do depend on the rows' order, as their ids may be row numbers.
         listing = _test_signature(texts, changed, gone, setup)
-        own = [read_predictions(name, path, tested) for name, path in given.items()]
+        own = [read_predictions(name, each, tested) for name, each in given.items()]
 
         with open_cache(folder) as kept:
-            runs = _run_systems(names, setup, examples, kept) + own
+            runs = _run_systems(specs, setup, examples, kept) + own
             for each in runs:
                 if each.name in files:
                     write_predictions(files[each.name], each, examples, listing, kept)
-            scores = measure(runs, examples, families, scoring, kept)
-            about = {
-                "dataset": view.name,
+            scores = measure([each.predictions for each in runs], examples, chosen, kept)
+            about: About = {
+                "dataset": view.name if path is dataset else "the data in memory",
                 "examples": len(examples),
                 "budget": str(budget),
                 "systems": {each.name: _identity(each) for each in runs},
                 "notes": _notes(runs, changed, gone, limit),
             }
-            rows = summarise(runs, scores, examples, seed)
-            results = Results(folder, f"{metrics_signature}|{test}", about, *rows)
+            values = [value for metric in chosen for value in metric.values]
+            rows = result_rows(runs, scores, values, examples, seed)
+            signed = f"{signature(chosen, scoring.preset)}|{test}"
+            results = Results(folder, signed, about, values, *rows)
             remove_stale(folder, listing, given, kept)
             write_results(results)
-            write_report(results, runs, scores, examples, seed)
+            write_report(results, runs, scores, chosen, examples, seed)
     return results
 
 
-def labelled_systems(systems: Names) -> dict[str, str]:
-    """Each system under its name in the results, which LABEL=SYSTEM sets."""
-    found: dict[str, str] = {}
-    for entry in as_names(systems):
-        label, equals, name = entry.partition("=")
-        if not (label and equals) or ":" in label:
-            label = name = entry
-        if found.setdefault(label, name) != name:
-            raise NewssumError(f"Two systems are labelled {label}: rename one.")
-    return found
-
-
-def _check(names: list[str], given: Mapping[str, Path], families: list[str]) -> None:
-    if not (names or given):
-        raise NewssumError(
-            "Name something to score: --systems lead,centroid or --predictions FILE."
-        )
-    for name in names:
-        check_name(name)
-    for family in families:
-        check_choice("metric", family, FAMILIES)
-    if "bertscore" in families:
-        require_models()
-
-
 def _run_systems(
-    names: Mapping[str, str], setup: Setup, examples: StoredExamples, kept: Cache
+    specs: Mapping[str, SystemSpec], setup: Setup, examples: StoredExamples, kept: Cache
 ) -> list[Run]:
-    loaded = {label: load_system(name, setup) for label, name in names.items()}
+    loaded = {label: load_system(spec, setup) for label, spec in specs.items()}
+    kinds = {label: s if isinstance(s, str) else name_of(s) for label, s in specs.items()}
     # Each system is let go when it is done, so that a GPU holds one model at a time.
-    return [predict(label, names[label], loaded.pop(label), examples, kept) for label in names]
+    return [predict(label, kinds[label], loaded.pop(label), examples, kept) for label in specs]
 
 
 def _identity(run: Run) -> dict[str, Any]:

@@ -1,154 +1,33 @@
 """Score one system's predictions, given as lists, as a table or as files of lines."""
 
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pipelines.benchmark.intervals import RESAMPLES, interval, mean, resampled_means
-from pipelines.config import as_names, check_choice
+from pipelines.benchmark.intervals import RESAMPLES, Estimate, estimates
+from pipelines.config import check_choice
 from pipelines.console import log
 from pipelines.errors import NewssumError
-from pipelines.example import divided, marks_as_lines
-from pipelines.metrics import FAMILIES, Scores, Scoring, score_family, signature
-from pipelines.metrics.metric import MULTILINGUAL_BERT
+from pipelines.example import Example, divided, marks_as_lines
+from pipelines.metrics import DEFAULT_METRICS
+from pipelines.metrics.chosen import ChosenMetric, Metrics, Scores, load_metrics, signature
+from pipelines.metrics.metric import Scoring
+from pipelines.rendering import one_line
 from pipelines.tables import BadRow, Column, read_table
 from pipelines.tables.formats import keep_line_ends, open_text
+from pipelines.tables.memory import Data, on_disk
 from pipelines.tables.rows import items_of
 
+if TYPE_CHECKING:
+    import pandas
+
 Texts = Iterable[str | Sequence[str]]
-
-
-class Estimate(NamedTuple):
-    """A mean and its 95% interval over the examples where it is defined. One has no interval."""
-
-    value: float | None
-    low: float | None
-    high: float | None
-    examples: int
-
-
-@dataclass(frozen=True)
-class Scored:
-    signature: str
-    metrics: dict[str, Estimate]
-    per_example: Scores
-
-    def rows(self) -> Iterator[dict[str, float | None]]:
-        for values in zip(*self.per_example.values(), strict=True):
-            yield dict(zip(self.per_example, map(_number, values), strict=True))
-
-    def by_group(self, groups: Sequence[str], seed: int) -> dict[str, dict[str, Estimate]]:
-        """Each group's own metrics, given each example's group. Empty unless there are several."""
-        names, labels = sorted(set(groups)), np.array(groups)
-        return {
-            name: _estimates({m: v[labels == name] for m, v in self.per_example.items()}, seed)
-            for name in (names if len(names) > 1 else ())
-        }
-
-    def as_json(self) -> dict[str, Any]:
-        return {"signature": self.signature, "metrics": as_json(self.metrics)}
-
-
-def as_json(metrics: dict[str, Estimate]) -> dict[str, Any]:
-    return {name: estimate._asdict() for name, estimate in metrics.items()}
-
-
-def score(
-    predictions: Iterable[str],
-    references: Texts,
-    documents: Texts | None = None,
-    languages: str | Iterable[str] | None = None,
-    *,
-    metrics: str | list[str] | tuple[str, ...] | None = None,
-    preset: str = "default",
-    stem: bool = False,
-    bertscore_model: str = MULTILINGUAL_BERT,
-    bertscore_layer: int | None = None,
-    device: str | None = None,
-    seed: int = 0,
-) -> Scored:
-    """Each example has a prediction, and one text or a list as its references and its documents.
-
-    The metrics are by default ROUGE and, given documents, abstractivity.
-    """
-    scoring = Scoring(preset, stem, preset != "paper", bertscore_model, bertscore_layer, device)
-    predicted = _column("prediction", predictions)
-    targets = [list(map(marks_as_lines, texts)) for texts in _lists("reference", references)]
-    sources = None if documents is None else list(map(divided, _lists("document", documents)))
-    if not targets:
-        raise NewssumError("There is nothing to score: give at least one example.")
-    for number, text in enumerate(predicted, 1):
-        if not isinstance(text, str):
-            raise NewssumError(f"Prediction {number} is no text: give a string, even an empty one.")
-    predicted = list(map(marks_as_lines, predicted))
-    families = as_names(metrics) or ["rouge", *(["abstractivity"] if sources else [])]
-    for family in families:
-        check_choice("metric", family, FAMILIES)
-    codes = _languages(languages, targets, detect=stem and not scoring.paper)
-    values: Scores = {}
-    for family in sorted(families, key=FAMILIES.index):  # the quick ones fail first
-        values |= score_family(family, [predicted], targets, sources, codes, scoring)[0]
-    if empty := sum(not text.strip() for text in predicted):
-        log.warning("Empty predictions: %d. They score 0, and have no abstractivity.", empty)
-    counts = {len(texts) for texts in targets}
-    fields = [
-        signature(families, scoring),
-        f"lang:{'+'.join(sorted({code or 'und' for code in codes}))}",
-        f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}",
-        f"bs:{RESAMPLES}|seed:{seed}",
-    ]
-    return Scored("|".join(fields), _estimates(values, seed), values)
-
-
-def _estimates(values: Scores, seed: int) -> dict[str, Estimate]:
-    resampled = resampled_means(list(values.values()), seed)
-    return dict(zip(values, map(_estimate, values.values(), resampled), strict=True))
-
-
-def _column(name: str, values: Iterable[Any]) -> list[Any]:
-    if isinstance(values, str | bytes | dict | set):
-        raise NewssumError(f"The {name}s are not a list: give one item for each example.")
-    return list(values)
-
-
-def _lists(name: str, values: Texts) -> list[list[str]]:
-    lists = []
-    for number, value in enumerate(_column(name, values), 1):
-        texts = list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
-        if not all(isinstance(text, str) for text in texts):
-            raise NewssumError(f"The {name} of example {number} is no text: give it as a string.")
-        lists.append([text for text in texts if text.strip()])
-    return lists
-
-
-def _languages(
-    given: str | Iterable[str] | None, references: list[list[str]], detect: bool
-) -> list[str]:
-    if given is None or isinstance(given, str):
-        given = [given or ""] * len(references)
-    codes = [code if isinstance(code, str) else "" for code in given]
-    if detect and not all(codes) and len(codes) == len(references):
-        from pipelines.text.language import detect_language
-
-        pairs = zip(codes, references, strict=True)
-        return [code or detect_language(" ".join(texts)) for code, texts in pairs]
-    return codes
-
-
-def _estimate(values: np.ndarray, means: np.ndarray) -> Estimate:
-    defined = values[~np.isnan(values)]
-    low, high = interval(means, defined.size) if defined.size > 1 else (None, None)
-    return Estimate(_number(mean(defined)), low, high, defined.size)
-
-
-def _number(value: float) -> float | None:
-    return None if math.isnan(value) else float(value)
-
-
 USUAL_NAMES = {
     "prediction": (
         "prediction predictions",
@@ -161,36 +40,264 @@ USUAL_NAMES = {
 }
 
 
+@dataclass(frozen=True, repr=False)
+class Scored:
+    """One system's scores.
+
+    Attributes:
+        signature: Every setting that shapes the scores. Report it with them.
+        metrics: The mean and 95% interval of each value, by its name.
+        per_example: An array for each value, in the examples' order. NaN is undefined.
+        splits: `metrics` for each split, if the table has rows of several.
+    """
+
+    signature: str
+    metrics: dict[str, Estimate]
+    per_example: Scores
+    splits: dict[str, dict[str, Estimate]]
+
+    def rows(self) -> Iterator[dict[str, float | None]]:
+        """Each example's values, with None where one is undefined."""
+        for values in zip(*self.per_example.values(), strict=True):
+            cells = (None if math.isnan(value) else float(value) for value in values)
+            yield dict(zip(self.per_example, cells, strict=True))
+
+    def as_json(self) -> dict[str, Any]:
+        def plain(metrics: dict[str, Estimate]) -> dict[str, Any]:
+            return {name: estimate._asdict() for name, estimate in metrics.items()}
+
+        splits = {split: plain(metrics) for split, metrics in self.splits.items()}
+        whole = {"signature": self.signature, "metrics": plain(self.metrics)}
+        return whole | ({"splits": splits} if splits else {})
+
+    def to_pandas(self, per_example: bool = False) -> "pandas.DataFrame":
+        """A row for each value's mean or, with `per_example`, a row for each example."""
+        import pandas
+
+        if per_example:
+            return pandas.DataFrame(self.per_example)
+        frame = pandas.DataFrame(list(self.metrics.values()), index=list(self.metrics))
+        return frame.astype(dict.fromkeys(("value", "low", "high"), float))
+
+    def __repr__(self) -> str:
+        frame = self.to_pandas().rename(index=one_line)
+        return f"{frame.to_string(float_format='%.2f', na_rep='-')}\n{one_line(self.signature)}"
+
+    def _repr_html_(self) -> str:
+        table = self.to_pandas().to_html(float_format="%.2f", na_rep="-", escape=True)
+        return f"{table}<p><code>{escape(self.signature)}</code></p>"
+
+
 class Inputs(NamedTuple):
-    predictions: list[str]
-    references: list[list[str]]
-    documents: list[list[str]] | None
-    languages: list[str]
+    """What is scored, as columns."""
+
+    predictions: Iterable[str]
+    references: Texts | None
+    documents: Texts | None
+    languages: str | Iterable[str] | None = None
     splits: Sequence[str] = ()
+    ids: Sequence[str] = ()
 
 
-def from_table(path: Path, choices: Mapping[str, str | None]) -> Inputs:
+def score(
+    predictions: Iterable[str] | Data,
+    references: Texts | None = None,
+    documents: Texts | None = None,
+    languages: str | Iterable[str] | None = None,
+    *,
+    metrics: Metrics | None = None,
+    columns: Mapping[str, str | None] | None = None,
+    preset: str = "default",
+    stem: bool = False,
+    bertscore_model: str | None = None,
+    bertscore_layer: int | None = None,
+    scoring: Scoring | None = None,
+    device: str | None = None,
+    seed: int = 0,
+) -> Scored:
+    """Score one system's predictions, with 95% intervals.
+
+    Args:
+        predictions: A text for each example. Or a whole table, with the columns `prediction`,
+            `reference`, `document` and `language`: a file, a DataFrame, a `datasets.Dataset` or a
+            list of dicts.
+        references: A text, or a list of texts, for each example. Not every metric needs them.
+        documents: A text, or a list of texts, for each example.
+        languages: A language code for each example, or one for all. With a table, the code of
+            the rows that have none.
+        metrics: Names, `py:module:name`, functions `(prediction, example) -> float` or `Metric`s,
+            in a list or in a dict by label. By default ROUGE and, given documents, abstractivity.
+        columns: The table's own names for its columns, such as `{"prediction": "output_2"}`.
+        preset: "paper" scores as the papers did.
+        stem: Stem words for ROUGE.
+        bertscore_model: A Hub name or a folder. By default, multilingual BERT.
+        bertscore_layer: By default, the layer that BERTScore's authors tuned for the model.
+        scoring: Any of the metrics' options. The keywords above take precedence.
+        device: cpu, cuda or cuda:N. By default, a GPU if there is one.
+        seed: Seeds the resamples.
+
+    Returns:
+        The means, each example's scores and the signature.
+
+    Example:
+        scored = newssum.score(["The fox ran."], ["A fox ran off."], languages="en")
+        scored.metrics["rouge2"].value
+    """
+    scoring = (scoring or Scoring()).updated(
+        preset=preset,
+        stem=stem,
+        bertscore_model=bertscore_model,
+        bertscore_layer=bertscore_layer,
+        device=device,
+    )
+    scoring = replace(scoring, split_lines=scoring.split_lines and not scoring.paper)
+    chosen = load_metrics(metrics, scoring)
+    given = list(predictions) if isinstance(predictions, Iterator) else predictions
+    is_file = isinstance(given, str | os.PathLike) and references is None
+    if not (is_file or holds_rows(given)):
+        inputs = Inputs(given, references, documents, languages)
+    elif references is None and documents is None and isinstance(languages, str | None):
+        with on_disk(given) as path:
+            needed = not chosen or any("reference" in each.metric.reads for each in chosen)
+            inputs = _from_table(Path(path), columns or {}, languages or "", needed)
+    else:
+        raise NewssumError(
+            "A table has its own references, documents and languages: give it alone."
+        )
+    if not chosen:
+        defaults = load_metrics(DEFAULT_METRICS, scoring)
+        has_documents = inputs.documents is not None
+        chosen = [
+            each for each in defaults if has_documents or "documents" not in each.metric.reads
+        ]
+    return _scored(inputs, chosen, scoring, seed)
+
+
+def holds_rows(data: Any) -> bool:
+    """Whether this is a table in memory, and not a list of texts or a dict of them by id."""
+    if hasattr(data, "columns") or hasattr(data, "column_names"):
+        return True
+    if isinstance(data, Mapping):
+        return any(isinstance(column, list | tuple) for column in data.values())
+    return isinstance(data, list | tuple) and any(isinstance(row, Mapping) for row in data[:1])
+
+
+def _scored(inputs: Inputs, metrics: list[ChosenMetric], scoring: Scoring, seed: int) -> Scored:
+    predicted, examples = _examples(inputs, detect=scoring.stem and not scoring.paper)
+    for metric in metrics:
+        for part in metric.metric.reads:
+            if (inputs.documents if part == "documents" else inputs.references) is None:
+                raise NewssumError(
+                    f"The metric {metric.name} needs the {part.removesuffix('s')}s: give them, or "
+                    "choose other metrics."
+                )
+        metric.check(examples)
+    if inputs.references is None and not all(each.ours or each.metric.reads for each in metrics):
+        log.warning("There are no references, so your metrics get an empty example.summary.")
+    values: Scores = {}
+    for metric in metrics:
+        values |= metric.scores([predicted], examples)[0]
+    if empty := sum(not text.strip() for text in predicted):
+        log.warning("Empty predictions: %d. They score 0, and have no abstractivity.", empty)
+    counts = {sum(map(bool, example.references)) for example in examples}
+    fields = [
+        signature(metrics, scoring.preset),
+        f"lang:{'+'.join(sorted({example.language or 'und' for example in examples}))}",
+        f"nrefs:{counts.pop() if len(counts) == 1 else 'var'}",
+        f"bs:{RESAMPLES}|seed:{seed}",
+    ]
+    table, labels = np.array(list(values.values())), np.array(inputs.splits)
+
+    def means(part: np.ndarray) -> dict[str, Estimate]:
+        return dict(zip(values, estimates(part, seed), strict=True))
+
+    names = sorted(set(inputs.splits))
+    splits = {name: means(table[:, labels == name]) for name in names if len(names) > 1}
+    return Scored("|".join(fields), means(table), values, splits)
+
+
+def _examples(inputs: Inputs, detect: bool) -> tuple[list[str], list[Example]]:
+    """The predictions and their examples. With `detect`, each example gets a language."""
+    predicted = _column("prediction", inputs.predictions)
+    size = len(predicted)
+    references = _lists("reference", inputs.references, size)
+    documents = _lists("document", inputs.documents, len(references))
+    codes = inputs.languages
+    codes = [codes] * len(references) if isinstance(codes, str | None) else list(codes)  # type: ignore[list-item]
+    for name, column in [("prediction", predicted), ("document", documents), ("language", codes)]:
+        if len(column) != len(references):
+            basis = "predictions" if inputs.references is None else "references"
+            raise NewssumError(
+                f"There are {len(column):,} {name}s for {len(references):,} {basis}: "
+                "give one for each example, in the same order."
+            )
+    if not size:
+        raise NewssumError("There is nothing to score: give at least one example.")
+    examples = []
+    for n, (text, code) in enumerate(zip(predicted, codes, strict=True)):
+        if not isinstance(text, str):
+            raise NewssumError(f"Prediction {n + 1} is no text: give a string, even an empty one.")
+        first, *others = [*map(marks_as_lines, references[n])] or [""]
+        code = code if isinstance(code, str) else ""
+        if detect and not code:
+            from pipelines.text.language import detect_language
+
+            code = detect_language(" ".join([first, *others]))
+        key = (inputs.ids[n] if inputs.ids else "") or str(n + 1)
+        split = (inputs.splits[n] if inputs.splits else "") or "test"
+        sources = divided(documents[n])
+        examples.append(Example(key, code, sources, first, split, alternatives=tuple(others)))
+    return list(map(marks_as_lines, predicted)), examples
+
+
+def _column(name: str, values: Iterable[Any]) -> list[Any]:
+    if isinstance(values, str | bytes | dict | set):
+        raise NewssumError(f"The {name}s are not a list: give one item for each example.")
+    return list(values)
+
+
+def _lists(name: str, values: Texts | None, size: int) -> list[list[str]]:
+    if values is None:
+        return [[]] * size
+    lists = []
+    for number, value in enumerate(_column(name, values), 1):
+        texts = list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
+        if not all(isinstance(text, str) for text in texts):
+            raise NewssumError(f"The {name} of example {number} is no text: give it as a string.")
+        lists.append([text for text in texts if text.strip()])
+    return lists
+
+
+def _from_table(
+    path: Path, choices: Mapping[str, str | None], language: str, needs_reference: bool
+) -> Inputs:
     """`choices` has the user's own names for any of the columns."""
+    for key in choices:
+        check_choice("column", key, tuple(USUAL_NAMES))
+    required = {"prediction": True, "reference": needs_reference}
     wanted = [
-        Column(key, names, key in ("prediction", "reference"), choices.get(key), f"--{key}-column")
+        Column(key, names, required.get(key, False), choices.get(key), f"--{key}-column")
         for key, names in USUAL_NAMES.items()
     ]
-    predictions, references, documents, languages = [], [], [], []
-    splits = []
-    for row in read_table(path, [*wanted, Column("split", ("split",))]):
+    predictions, references, documents, languages, splits, ids = [], [], [], [], [], []
+    blank = ""  # the place of the first row without a reference
+    for row in read_table(path, [*wanted, Column("split", ("split",)), Column("id", ("id",))]):
         place = f"{path}{f'[{row.sheet}]' if row.sheet else ''}:{row.line}"
         if isinstance(row, BadRow):
             raise NewssumError(f"{place} cannot be scored ({row.cause}): mend or remove the row.")
-        splits.append(str(row.cells.pop("split") or ""))
-        cells = {key: texts_of(cell, key, place) for key, cell in row.cells.items()}
+        splits.append(str(row.cells["split"] or ""))
+        ids.append("" if row.cells["id"] is None else str(row.cells["id"]))
+        cells = {key: texts_of(row.cells[key], key, place) for key in USUAL_NAMES}
         if not any(map(str.strip, cells["reference"])):
-            raise NewssumError(f"{place} has no reference: fill it in or remove the row.")
+            blank = blank or place
         predictions.append("\n".join(cells["prediction"]))
         references.append(cells["reference"])
         documents.append(cells["document"])
-        languages.append("".join(cells["language"][:1]).strip())
+        languages.append("".join(cells["language"][:1]).strip() or language)
+    if blank and (needs_reference or any(references)):
+        raise NewssumError(f"{blank} has no reference: fill it in or remove the row.")
     sources = documents if any(documents) else None
-    return Inputs(predictions, references, sources, languages, splits)
+    return Inputs(predictions, None if blank else references, sources, languages, splits, ids)
 
 
 def from_lines(predictions: Path, references: Sequence[Path], documents: Sequence[Path]) -> Inputs:
@@ -207,8 +314,7 @@ def from_lines(predictions: Path, references: Sequence[Path], documents: Sequenc
     def by_example(paths: Sequence[Path]) -> list[list[str]]:
         return [list(texts) for texts in zip(*(lines[path] for path in paths), strict=True)]
 
-    sources = by_example(documents) or None
-    return Inputs(lines[predictions], by_example(references), sources, [""] * size)
+    return Inputs(lines[predictions], by_example(references) or None, by_example(documents) or None)
 
 
 def read_lines(path: Path) -> list[str]:

@@ -8,32 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pipelines.benchmark.results import MONOLINGUAL, RESULTS, SOURCE, Results, Row
+from pipelines.benchmark.results import COLUMNS, MONOLINGUAL, RESULTS, SOURCE, ResultRow, Results
 from pipelines.console import log
 from pipelines.errors import NewssumError
 from pipelines.files import read_json, write_json, write_text
+from pipelines.metrics.metric import QUALITY, Value
 from pipelines.rendering import latex_text, markdown_text, one_line, spreadsheet_text
 
-QUALITY = {
-    "rouge1": "R-1",
-    "rouge2": "R-2",
-    "rougeL": "R-L",
-    "rougeLsum": "R-Lsum",
-    "bertscore": "BERTScore",
-}
-INDICATORS = {
-    "coverage": "Coverage",
-    "reordering": "Reordering",
-    "abstractivity": "Abstractivity",
-    "novel1": "Novel 1-grams",
-    "novel4": "Novel 4-grams",
-}
-_LENGTHS = {"words": "Words", "sentences": "Sentences"}
-_PARTS = {
-    f"{metric}_{part}": f"{label} {part[0].upper()}"
-    for metric, label in QUALITY.items()
-    for part in ("precision", "recall")
-}
 _SPLITS = {"test.i": "TESTI", "test.ni": "TESTNI"}
 LEGEND = (
     "the best, and those not significantly worse "
@@ -48,7 +29,9 @@ class Line(NamedTuple):
     system: str
     oracle: bool
     apart: bool
-    cells: list[Row | None]
+    cells: list[ResultRow | None]
+    # The names of the values that are shown without their intervals.
+    asides: set[str]
 
 
 @dataclass(frozen=True)
@@ -87,39 +70,58 @@ def _tables(results: Results) -> Iterator[Table]:
     languages = sorted({language for _, language, *_ in cells} - {"all"})
     systems = {name: system["oracle"] for name, system in results.about["systems"].items()}
 
-    def by_metric(title: str, metrics: dict[str, str], language: str, subset: str = "") -> Table:
-        def cell(split: str, metric: str, system: str) -> Row | None:
+    asides = {value.name for value in results.values if value.aside}
+    groups: dict[str, list[Value]] = {QUALITY: []}
+    for value in sorted(results.values, key=lambda value: (value.aside, value.column)):
+        if value.table:
+            groups.setdefault(value.table, []).append(value)
+    details = [
+        title for title, values in groups.items() if values and all(v.detail for v in values)
+    ]
+    main = {title: values for title, values in groups.items() if title not in details}
+    # Only these are broken down by language and newspaper.
+    scores = {
+        value.name: value.label
+        for values in main.values()
+        for value in values
+        if value.better or (value.table == QUALITY and not value.aside)
+    }
+
+    def by_metric(title: str, values: list[Value], language: str, subset: str = "") -> Table:
+        def cell(split: str, metric: str, system: str) -> ResultRow | None:
             return cells.get((split, language, subset, metric, system))
 
-        detail = metrics is _PARTS or language != "all"
-        return _table(title, "Split", splits, metrics, systems, cell, detail)
+        labels = {value.name: value.label for value in values}
+        detail = title in details or language != "all"
+        return _table(title, "Split", splits, labels, systems, cell, asides, detail)
 
     def by_part(title: str, split: str, parts: dict[tuple[str, str], str]) -> Table:
-        def cell(metric: str, part: tuple[str, str], system: str) -> Row | None:
+        def cell(metric: str, part: tuple[str, str], system: str) -> ResultRow | None:
             return cells.get((split, *part, metric, system))
 
-        return _table(f"{title}, {splits[split]}", "Metric", QUALITY, parts, systems, cell, True)
+        title = f"{title}, {splits[split]}"
+        return _table(title, "Metric", scores, parts, systems, cell, asides, True)
 
     for language in ["all", *languages] if len(languages) > 1 else ["all"]:
         suffix = "" if language == "all" else f", {language}"
-        yield by_metric(f"Quality (F1){suffix}", QUALITY | _LENGTHS, language)
-        yield by_metric(f"Abstractivity{suffix}", INDICATORS, language)
+        for title, values in main.items():
+            units = {value.unit for value in values if not value.aside}
+            unit = f" ({min(units)})" if len(units) == 1 and min(units) else ""
+            yield by_metric(title + unit + suffix, values, language)
         if language == "all":
-            yield by_metric("Without cross-lingual samples", QUALITY | _LENGTHS, "all", MONOLINGUAL)
-            yield by_metric("Precision and recall", _PARTS, "all")
+            shown = [v for values in main.values() for v in values if v.name in scores or v.aside]
+            yield by_metric("Without cross-lingual samples", shown, "all", MONOLINGUAL)
+            yield from (by_metric(title, groups[title], "all") for title in details)
     for split in splits:
         if len(languages) > 1:
             for title, subset in [("", ""), (" without cross-lingual samples", MONOLINGUAL)]:
                 parts = {(language, subset): language for language in [*languages, "all"]}
                 yield by_part(f"By language{title}", split, parts)
         for language in languages:
-            sizes = {
-                subset: row["n"]
-                for (part, code, subset, metric, _), row in cells.items()
-                if (part, code) == (split, language)
-                and subset.startswith(SOURCE)
-                and metric in QUALITY
-            }
+            sizes: dict[str, int] = {}
+            for (part, code, subset, *_), row in cells.items():
+                if (part, code) == (split, language) and subset.startswith(SOURCE):
+                    sizes[subset] = max(row["n"], sizes.get(subset, 0))
             parts = {
                 (language, s): f"{s.removeprefix(SOURCE)} (n={sizes[s]:,})" for s in sorted(sizes)
             }
@@ -132,7 +134,8 @@ def _table(
     groups: dict[str, str],
     columns: dict,
     systems: dict[str, bool],
-    cell: Callable[..., Row | None],
+    cell: Callable[..., ResultRow | None],
+    asides: set[str],
     detail: bool,
 ) -> Table:
     """Groups and columns that hold nothing are left out."""
@@ -144,11 +147,8 @@ def _table(
             found = [cell(group, column, system) for column in shown]
             if any(found):
                 apart = bool(lines) and (number == 0 or systems[system] != lines[-1].oracle)
-                lines.append(Line(label, system, systems[system], apart, found))
+                lines.append(Line(label, system, systems[system], apart, found, asides))
     return Table(title, [grouped_by, "System", *(columns[c] for c in shown)], lines, detail)
-
-
-_CSV = ("system", "split", "language", "subset", "metric", "value", "low", "high", "n", "p", "mark")
 
 
 def write_results(results: Results) -> None:
@@ -167,11 +167,11 @@ def line_cells(
 ) -> list[str]:
     """The line's cells, with `best` and `tied` as formats of a marked value."""
 
-    def cell(row: Row | None) -> str:
+    def cell(row: ResultRow | None) -> str:
         if row is None or row["value"] is None:
             return "-"
         shown = {"best": best, "tied": tied, None: "{}"}[row["mark"]].format(f"{row['value']:.2f}")
-        if row["low"] is None or row["metric"] in ("words", "sentences"):
+        if row["low"] is None or row["metric"] in line.asides:
             return shown
         return shown + span.format(f"{row['low']:.2f}", f"{row['high']:.2f}")
 
@@ -194,13 +194,13 @@ def _say_what_goes(results: Results) -> None:
 def _csv(results: Results) -> str:
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow([*_CSV, "settings"])
+    writer.writerow([*COLUMNS, "settings"])
     settings = {
         label: system.get("description", system["system"])
         for label, system in results.about["systems"].items()
     }
     for row in [*results.rows, *results.breakdowns]:
-        cells = [*map(row.get, _CSV), settings[row["system"]]]
+        cells = [*map(row.get, COLUMNS), settings[row["system"]]]
         writer.writerow(spreadsheet_text(c) if isinstance(c, str) else c for c in cells)
     return buffer.getvalue()
 

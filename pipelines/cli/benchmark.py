@@ -1,9 +1,11 @@
 """The commands that run and score summarisers."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from typer import Argument, Context, Option
 
 import pipelines.benchmark
@@ -11,33 +13,67 @@ from pipelines.cli import options
 from pipelines.cli.show import show_json, show_lines, show_table
 from pipelines.console import log
 from pipelines.errors import NewssumError
+from pipelines.metrics import DEFAULT_METRICS, METRICS
+from pipelines.metrics.metric import OPTIONS, Scoring
 from pipelines.models.training.launcher import is_main_process
 from pipelines.rendering import one_line
 
 if TYPE_CHECKING:
+    from pipelines.benchmark.intervals import Estimate
     from pipelines.benchmark.results import Results
 
 Dataset = Annotated[Path, Argument(help="A dataset folder, a Hub name, or one file.")]
 Splits = Annotated[list[str] | None, Option(help="Splits to score.  [default: the test splits]")]
 Languages = Annotated[list[str] | None, Option(help="Languages to score.  [default: all]")]
 Limit = Annotated[int | None, Option(min=1, help="A sample of each split and language.")]
+Metrics = Annotated[
+    list[str] | None,
+    Option(
+        help=f"Of {', '.join(METRICS)} and py:module:name.  [default: {','.join(DEFAULT_METRICS)}]"
+    ),
+]
+ColumnChoice = Annotated[str | None, Option(help="The column's name or position.")]
+_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
 
 
+def _with_scoring(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command a flag for each of the metrics' options. `_scoring` reads them."""
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        command(**{name: value for name, value in given.items() if name not in OPTIONS})
+
+    own = signature(command)
+    parameters = list(own.parameters.values())
+    for name, field in OPTIONS.items():
+        flag = f"--{name.replace('_', '-')}"
+        option = Option(flag, min=field.metadata["least"], help=field.metadata["help"])
+        hint = Annotated[field.type, option]  # type: ignore[name-defined]
+        parameters.append(
+            Parameter(name, Parameter.KEYWORD_ONLY, default=field.default, annotation=hint)
+        )
+    run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return run
+
+
+def _scoring(context: Context) -> Scoring:
+    return Scoring(**{name: context.params[name] for name in OPTIONS})
+
+
+@options.with_decoding
+@_with_scoring
 def benchmark(
     context: Context,
     dataset: Dataset,
     out: options.Out,
     systems: Annotated[
         list[str] | None,
-        Option(help="lead, textrank, centroid, ranker, oracle, kmeans:, model:, llm:."),
+        Option(help="lead, textrank, centroid, ranker, oracle, kmeans:, model:, llm:, py:."),
     ] = None,
     predictions: Annotated[
         list[str] | None, Option(help="Your own, as [NAME=]FILE. Repeats.")
     ] = None,
-    metrics: Annotated[
-        list[str] | None,
-        Option(help="Of rouge, abstractivity, bertscore.  [default: the first two]"),
-    ] = None,
+    metrics: Metrics = None,
     split: Splits = None,
     lang: Languages = None,
     limit: Limit = None,
@@ -48,17 +84,6 @@ def benchmark(
     tokens: Annotated[int | None, Option(min=1, help="A budget in tokens instead.")] = None,
     tokenizer: Annotated[str | None, Option(help="The model whose tokens count.")] = None,
     preset: options.Preset = "default",
-    stem: Annotated[bool, Option("--stem", help="Stem words for ROUGE.")] = False,
-    bertscore_model: Annotated[str | None, Option(help="[default: multilingual BERT]")] = None,
-    bertscore_layer: Annotated[int | None, Option(min=1, help="The layer to compare.")] = None,
-    selector: options.Selector = None,
-    batch_size: options.DecodingBatch = None,
-    beams: options.Beams = None,
-    min_tokens: options.MinTokens = None,
-    max_tokens: options.MaxTokens = None,
-    source_tokens: options.SourceTokens = None,
-    precision: options.DecodingPrecision = None,
-    llm_prompt: options.LlmPrompt = None,
     device: options.Device = None,
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
@@ -81,9 +106,7 @@ def benchmark(
         tokens=tokens,
         tokenizer=tokenizer,
         preset=preset,
-        stem=stem,
-        bertscore_model=bertscore_model,
-        bertscore_layer=bertscore_layer,
+        scoring=_scoring(context),
         generation=options.generation(context),
         device=device,
         jobs=jobs,
@@ -117,24 +140,17 @@ def show_results(results: "Results", as_json: bool = False) -> None:
         if not table.detail:
             print(table.title)
             show_table(table.header, (line_cells(x, str, "{}*", "{}~") for x in table.lines))
-    print(
-        f"With 95% intervals. * and ~ mark {LEGEND}.",
-    )
+    print(f"With 95% intervals. * and ~ mark {LEGEND}.")
     print(*map(one_line, table_notes(results)), sep="\n")
     print(f"Signature: {results.signature}\nReport: {results.folder / 'report.html'}")
 
 
-if TYPE_CHECKING:
-    from pipelines.benchmark.scoring import Estimate
-
-ColumnChoice = Annotated[str | None, Option(help="The column's name or position.")]
-
-
+@_with_scoring
 def score(
-    context: typer.Context,
+    context: Context,
     file: Annotated[
         Path | None,
-        typer.Argument(help="A table of prediction, reference and maybe document and language."),
+        Argument(help="A table of prediction, reference and maybe document and language."),
     ] = None,
     predictions: Annotated[
         Path | None, Option(help="In place of a table: a text file, an example on each line.")
@@ -145,22 +161,12 @@ def score(
     documents: Annotated[
         list[Path] | None, Option(help="Lines up with --predictions. Repeat it for several.")
     ] = None,
-    metrics: Annotated[
-        list[str] | None,
-        Option(help="rouge,abstractivity,bertscore  [default: all but bertscore]"),
-    ] = None,
+    metrics: Metrics = None,
     preset: options.Preset = "default",
-    stem: Annotated[bool, Option("--stem", help="Stem words for ROUGE.")] = False,
     language: Annotated[str, Option(help="The language code of rows that have none.")] = "",
     per_example: Annotated[
         bool, Option("--per-example", help="Print a JSON line for each row.")
     ] = False,
-    bertscore_model: Annotated[
-        str | None, Option(help="A Hub name or a folder.  [default: multilingual BERT]")
-    ] = None,
-    bertscore_layer: Annotated[
-        int | None, Option(min=1, help="[default: the model's tuned layer]")
-    ] = None,
     prediction_column: ColumnChoice = None,
     reference_column: ColumnChoice = None,
     document_column: ColumnChoice = None,
@@ -170,51 +176,43 @@ def score(
     as_json: options.Json = False,
     config: options.Config = None,
 ) -> None:
-    """Score predictions with ROUGE, abstractivity and BERTScore, with 95% intervals."""
-    from pipelines.benchmark import scoring
-    from pipelines.benchmark.scoring import from_lines, from_table
-    from pipelines.metrics.metric import MULTILINGUAL_BERT
+    """Score predictions with our metrics or your own, with 95% intervals."""
+    from pipelines.benchmark.scoring import from_lines
 
     options.configured(context)
     if file and not (predictions or references or documents):
-        choices = {
+        inputs: tuple[Any, Any, Any] = (file, None, None)
+    elif predictions and not file:
+        inputs = from_lines(predictions, references or [], documents or [])[:3]
+    else:
+        raise NewssumError("Give either a table, or --predictions FILE with --references FILE.")
+    scored = pipelines.benchmark.score(
+        *inputs,
+        languages=language,
+        metrics=metrics,
+        columns={
             "prediction": prediction_column,
             "reference": reference_column,
             "document": document_column,
             "language": language_column,
-        }
-        inputs = from_table(file, choices)
-    elif predictions and references and not file:
-        inputs = from_lines(predictions, references, documents or [])
-    else:
-        raise NewssumError("Give either a table, or --predictions FILE with --references FILE.")
-    scored = scoring.score(
-        inputs.predictions,
-        inputs.references,
-        inputs.documents,
-        [code or language for code in inputs.languages],
-        metrics=metrics,
+        },
         preset=preset,
-        stem=stem,
-        bertscore_model=bertscore_model or MULTILINGUAL_BERT,
-        bertscore_layer=bertscore_layer,
+        scoring=_scoring(context),
         device=device,
         seed=seed,
     )
-    by_split = scored.by_group(inputs.splits, seed)
     if per_example:
         show_lines(scored.rows())
         log.info("%s", scored.signature)
         return
-    if by_split:
-        log.info("%s has rows of %d splits, and each is also scored apart.", file, len(by_split))
+    if count := len(scored.splits):
+        log.info("%s has rows of %d splits, and each is also scored apart.", file, count)
     if as_json:
-        splits = {split: scoring.as_json(metrics) for split, metrics in by_split.items()}
-        show_json(scored.as_json() | ({"splits": splits} if splits else {}))
+        show_json(scored.as_json())
         return
-    for split, own in by_split.items():
+    for split, own in scored.splits.items():
         _show(f"split {split or '(none)'}", own)
-    _show("all splits pooled" if by_split else "metric", scored.metrics)
+    _show("all splits pooled" if scored.splits else "metric", scored.metrics)
     print(scored.signature)
 
 
@@ -227,12 +225,15 @@ def _figure(value: float | None) -> str:
     return ("-" if value is None else f"{value:.2f}").rjust(6)
 
 
+@options.with_decoding
 def summarize(
     context: Context,
     files: Annotated[list[Path], Argument(help="Text, HTML or PDF files, or folders of pages.")],
     system: Annotated[
         str,
-        Option(help="lead, textrank, centroid, ranker, kmeans:MODEL, model:MODEL or llm:MODEL."),
+        Option(
+            help="lead, textrank, centroid, ranker, kmeans:MODEL, model:MODEL, llm:MODEL or py:."
+        ),
     ] = "centroid",
     sentences: Annotated[int, Option(min=1, help="The sentences in a summary.")] = 3,
     together: Annotated[
@@ -243,14 +244,6 @@ def summarize(
     ] = None,
     language: Annotated[str | None, Option(help="A language code.  [default: detected]")] = None,
     preset: options.Preset = "default",
-    selector: options.Selector = None,
-    batch_size: options.DecodingBatch = None,
-    beams: options.Beams = None,
-    min_tokens: options.MinTokens = None,
-    max_tokens: options.MaxTokens = None,
-    source_tokens: options.SourceTokens = None,
-    precision: options.DecodingPrecision = None,
-    llm_prompt: options.LlmPrompt = None,
     device: options.Device = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
@@ -284,9 +277,6 @@ def summarize(
         for line in lines:
             # Crawled text must not send control codes to the terminal.
             print(line.translate(_CONTROLS))
-
-
-_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
 
 
 def experiment(

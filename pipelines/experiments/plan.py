@@ -7,21 +7,25 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, get_args, get_type_hints
 
-from pipelines.benchmark.runner import labelled_systems
-from pipelines.config import PRESETS, as_names, check_choice, read_toml
+from pipelines.config import PRESETS, check_choice, read_toml
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
-from pipelines.metrics import FAMILIES
+from pipelines.metrics.chosen import labelled, load_metrics
+from pipelines.metrics.metric import OPTIONS, Scoring
 from pipelines.models.registry import check_name
 from pipelines.models.system import Generation
 from pipelines.models.training.settings import SCENARIOS, SETTINGS, Settings, given_settings
 from pipelines.pretrained import require_models
 
 KINDS = ("pretrain", "train", "benchmark")
-GENERATION = tuple(field.name for field in fields(Generation))
+# The keywords of a benchmark whose fields are keys of its step.
+_GROUPS = {
+    "generation": (Generation, [field.name for field in fields(Generation)]),
+    "scoring": (Scoring, list(OPTIONS)),
+}
 # In `model` and `systems`, {NAME} is the folder of the step of that name.
 REFERENCE = re.compile(r"\{([\w-]+)\}")
-_SET_BY_THE_RUNNER = ("dataset", "inputs", "out", "generation", "settings", "return")
+_SET_BY_THE_RUNNER = ("dataset", "inputs", "out", "settings", "return", *_GROUPS)
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -81,13 +85,19 @@ def function_of(kind: str) -> Callable[..., Any]:
 def options_of(kind: str) -> dict[str, Any]:
     """Each option of that kind of step, with its type."""
     hints = get_type_hints(function_of(kind))
-    if fields_of := {"train": Settings, "benchmark": Generation}.get(kind):
-        hints |= get_type_hints(fields_of)
+    if kind == "train":
+        hints |= get_type_hints(Settings)
+    for group, keys in _GROUPS.values() if kind == "benchmark" else ():
+        hints |= {key: get_type_hints(group)[key] for key in keys}
     return {name: hint for name, hint in hints.items() if name not in _SET_BY_THE_RUNNER}
 
 
-def generation_of(options: Mapping[str, Any]) -> Generation:
-    return Generation(**{key: options[key] for key in GENERATION if key in options})
+def benchmark_keywords(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A step's options as the benchmark takes them, some of them in groups."""
+    keywords = dict(options)
+    for name, (group, keys) in _GROUPS.items():
+        keywords[name] = group(**{key: keywords.pop(key) for key in keys if key in keywords})
+    return keywords
 
 
 def _check(step: Step, models: dict[str, Step]) -> None:
@@ -130,15 +140,13 @@ def _check_training(step: Step, models: dict[str, Step]) -> None:
 
 
 def _check_benchmark(options: dict[str, Any], models: dict[str, Step]) -> None:
-    systems = labelled_systems(options.get("systems")).values()
+    systems = labelled(options.get("systems"), "system").values()
     if not (systems or "predictions" in options):
         raise NewssumError('Name what to score: systems = ["lead"].')
     for system in systems:
         check_name(system)
         _check_references(system, models)
-    for family in as_names(options.get("metrics")):
-        check_choice("metric", family, FAMILIES)
-    generation_of(options)
+    load_metrics(options.get("metrics"), benchmark_keywords(options)["scoring"])
 
 
 def _check_references(text: str, models: dict[str, Step]) -> None:

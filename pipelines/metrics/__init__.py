@@ -1,23 +1,35 @@
-"""Per-example scores of any number of systems. docs/metrics.md has the definitions."""
+"""Metrics, and how they are found by name. docs/metrics.md has the definitions."""
 
-from pipelines.metrics.abstractivity import copied_spans
-from pipelines.metrics.metric import (
-    FAMILIES,
-    NAMES,
-    Scores,
-    Scoring,
-    family_fingerprint,
-    score_family,
-    signature,
-)
+from pipelines.metrics.metric import Metric, Remark, Scoring, Value
+
+# Each class is in the module of the metric's name, and is made from a `Scoring`. Results and
+# signatures list them in this order.
+METRICS = {
+    "rouge": "Rouge",
+    "abstractivity": "Abstractivity",
+    "bertscore": "BertScore",
+    "length": "Length",
+}
+DEFAULT_METRICS = ("rouge", "abstractivity")
+# A benchmark adds these to whatever was chosen.
+ALWAYS_SHOWN = ("length",)
 
 __all__ = [
-    "FAMILIES",
-    "NAMES",
-    "Scores",
+    "ALWAYS_SHOWN",
+    "DEFAULT_METRICS",
+    "METRICS",
+    "Metric",
+    "Remark",
     "Scoring",
-    "copied_spans",
-    "family_fingerprint",
+    "Value",
     "score_family",
-    "signature",
 ]
+
+
+def score_family(family, systems, references, documents, languages, scoring):  # type: ignore[no-untyped-def]
+    from pipelines.example import Example
+    from pipelines.metrics.chosen import load_metrics
+
+    rows = zip(languages, documents or [()] * len(references), references, strict=True)
+    examples = [Example("", code, tuple(texts), own[0]) for code, texts, own in rows]
+    return load_metrics(family, scoring)[0].scores(systems, examples)

@@ -12,8 +12,53 @@ from typing import NamedTuple
 import numpy as np
 
 from pipelines.console import progress
-from pipelines.metrics.metric import NAMES, Scoring
+from pipelines.example import Example
+from pipelines.metrics.batches import by_system
+from pipelines.metrics.metric import Metric, Scoring, Value
 from pipelines.text.words import word_pattern
+
+_BOUNDARY = " "  # never a token, so no fragment or n-gram runs across two documents
+
+
+def _described(name: str, label: str = "", column: int = 0) -> Value:
+    """Only those with a label are in the papers' table."""
+    table = "Abstractivity" if label else None
+    return Value(name, label, None, table, column=column, plotted=bool(label))
+
+
+class Abstractivity(Metric):
+    """Nothing is defined for an empty prediction."""
+
+    name = "abstractivity"
+    values = (
+        _described("coverage", "Coverage", column=-1),
+        _described("density"),
+        _described("compression"),
+        _described("abstractivity", "Abstractivity"),
+        _described("reordering", "Reordering", column=-1),
+        _described("novel1", "Novel 1-grams"),
+        _described("novel2"),
+        _described("novel3"),
+        _described("novel4", "Novel 4-grams"),
+    )
+    reads = ("documents",)
+    named_in_signature = False
+
+    def __init__(self, scoring: Scoring) -> None:
+        self.settings = {"fragments": "greedy", "p": "2"}
+
+    def score(self, predictions: Sequence[str], examples: Sequence[Example]) -> np.ndarray:
+        systems, examples = by_system(predictions, examples)
+        table = np.full((len(examples), len(systems), len(self.values)), np.nan)
+        with progress("abstractivity", len(examples), "examples") as advance:
+            for number, example in enumerate(examples):
+                summaries = [tokens(system[number]) for system in systems]
+                source = Source(example.documents, summaries)
+                for summary, row in zip(summaries, table[number], strict=True):
+                    if summary:
+                        row[:] = _measures(summary, source)
+                advance()
+        return table.reshape(len(predictions), len(self.values))
 
 
 def tokens(text: str) -> list[str]:
@@ -36,9 +81,6 @@ def _folded(text: str) -> str:
 def _pattern() -> re.Pattern[str]:
     word = f"(?:{word_pattern().pattern})"
     return re.compile(rf"{word}(?:['\xad-]{word})*|[^\s\xad\u200b\ufeff]")
-
-
-_BOUNDARY = " "  # never a token, so no fragment or n-gram runs across two documents
 
 
 class Fragment(NamedTuple):
@@ -105,25 +147,6 @@ def copied_spans(prediction: str, documents: Sequence[str]) -> list[tuple[int, i
         (spans[start][0], spans[start + length - 1][1])
         for _, start, length in Source(documents, [summary]).fragments(summary)
     ]
-
-
-def score(
-    systems: Sequence[Sequence[str]],
-    documents: Sequence[Sequence[str]],
-    languages: Sequence[str],
-    scoring: Scoring,
-) -> np.ndarray:
-    """[systems, examples, names]. Nothing is defined for an empty prediction."""
-    table = np.full((len(systems), len(documents), len(NAMES["abstractivity"])), np.nan)
-    with progress("abstractivity", len(documents), "examples") as advance:
-        for number, texts in enumerate(documents):
-            summaries = [tokens(system[number]) for system in systems]
-            source = Source(texts, summaries)
-            for summary, rows in zip(summaries, table, strict=True):
-                if summary:
-                    rows[number] = _measures(summary, source)
-            advance()
-    return table
 
 
 def _measures(summary: list[str], source: Source) -> list[float]:

@@ -1,10 +1,15 @@
-"""Texts in batches of bounded size, as flat arrays of numbers."""
+"""Texts in batches of bounded size, and as flat arrays of numbers."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, repeat
+from itertools import chain, count, groupby, repeat
+from math import gcd
 from typing import NamedTuple
 
 import numpy as np
+
+from pipelines.example import Example
+
+Text = list[list[str]]
 
 
 def batches(costs: Iterable[int], budget: int) -> Iterator[slice]:
@@ -19,7 +24,12 @@ def batches(costs: Iterable[int], budget: int) -> Iterator[slice]:
         yield slice(start, stop)
 
 
-Text = list[list[str]]
+def by_system(
+    predictions: Sequence[str], examples: Sequence[Example]
+) -> tuple[list[Sequence[str]], Sequence[Example]]:
+    """A batch as each system's predictions, and the examples that all of them share."""
+    step = gcd(*(len(list(same)) for _, same in groupby(examples, id))) or 1
+    return [predictions[start::step] for start in range(step)], examples[::step]
 
 
 class Numbered(NamedTuple):

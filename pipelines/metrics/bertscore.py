@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pipelines.console import progress
-from pipelines.metrics.batches import batches
-from pipelines.metrics.metric import Scoring
+from pipelines.errors import NewssumError
+from pipelines.example import Example
+from pipelines.metrics.batches import batches, by_system
+from pipelines.metrics.metric import Metric, Scoring, f1_values
 from pipelines.pretrained import load_encoder, pick_device, require_models
 
 if TYPE_CHECKING:
@@ -15,37 +17,73 @@ if TYPE_CHECKING:
 
 # Characters whose vectors are held at once: about 0.5 GB for Latin script at BERT's width.
 _BATCH_CHARACTERS = 600_000
+MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"
+# The layers that BERTScore's authors tuned, by the models' names with and without their owners.
+_LAYERS = {
+    spelling: layer
+    for name, layer in {
+        MULTILINGUAL_BERT: 9,
+        "google-bert/bert-base-uncased": 9,
+        "distilbert/distilbert-base-uncased": 5,
+        "distilbert/distilbert-base-multilingual-cased": 5,
+        "FacebookAI/roberta-base": 10,
+        "FacebookAI/roberta-large": 17,
+        "FacebookAI/xlm-roberta-base": 9,
+        "FacebookAI/xlm-roberta-large": 17,
+    }.items()
+    for spelling in (name, name.partition("/")[2])
+}
 
 
-def score(
-    systems: Sequence[Sequence[str]],
-    references: Sequence[Sequence[str]],
-    languages: Sequence[str],
-    scoring: Scoring,
-) -> np.ndarray:
-    """[systems, examples, names]. F, precision and recall each take their best reference."""
-    layer = scoring.layer()
-    require_models()
-    from pipelines.metrics.token_vectors import embed
+class BertScore(Metric):
+    """F, precision and recall each take their best reference."""
 
-    tokenizer, model = load_encoder(scoring.bertscore_model, pick_device(scoring.device), layer)
-    table = np.full((len(systems), len(references), 3), -np.inf)
-    rows = zip(references, *systems, strict=True)
-    costs = (sum(len(text) + 8 for text in [*texts, *predicted]) for texts, *predicted in rows)
-    with progress("BERTScore", len(references), "examples") as advance:
-        for batch in batches(costs, _BATCH_CHARACTERS):
-            places: dict[str, int] = {}
-            cells, pairs = [], []
-            for example in range(batch.start, batch.stop):
-                for number, system in enumerate(systems):
-                    for reference in references[example]:
-                        texts = (system[example].strip(), reference.strip())
-                        pairs.append([places.setdefault(text, len(places)) for text in texts])
-                        cells.append((number, example))
-            embedded = embed(list(places), tokenizer, model, cut=scoring.paper)
-            np.maximum.at(table, tuple(np.array(cells).T), _match(embedded, np.array(pairs)))
-            advance(batch.stop - batch.start)
-    return 100 * table
+    name = "bertscore"
+    values = f1_values("bertscore", "BERTScore")
+    reads = ("reference",)
+    named_in_signature = False
+
+    def __init__(self, scoring: Scoring) -> None:
+        model, layer = scoring.bertscore_model or MULTILINGUAL_BERT, scoring.bertscore_layer
+        self.layer = _LAYERS.get(model, 0) if layer is None else layer
+        if self.layer < 1:
+            raise NewssumError(
+                f"BERTScore needs a layer of {model}, counted from 1: "
+                "choose it with --bertscore-layer."
+            )
+        require_models()
+        self.scoring, self.models = scoring, [model]
+        self.settings = {
+            "bert": model,
+            "layer": self.layer,
+            "idf": "no",
+            "rescale": "no",
+            "long": "cut" if scoring.paper else "whole",
+        }
+
+    def score(self, predictions: Sequence[str], examples: Sequence[Example]) -> np.ndarray:
+        from pipelines.metrics.token_vectors import embed
+
+        device = pick_device(self.scoring.device)
+        tokenizer, model = load_encoder(self.models[0], device, self.layer)
+        systems, examples = by_system(predictions, examples)
+        table = np.full((len(examples), len(systems), 3), -np.inf)
+        rows = zip(examples, *systems, strict=True)
+        costs = (sum(len(text) + 8 for text in [*e.references, *texts]) for e, *texts in rows)
+        with progress("BERTScore", len(examples), "examples") as advance:
+            for batch in batches(costs, _BATCH_CHARACTERS):
+                places: dict[str, int] = {}
+                cells, pairs = [], []
+                for example in range(batch.start, batch.stop):
+                    for number, system in enumerate(systems):
+                        for reference in examples[example].references:
+                            texts = (system[example].strip(), reference.strip())
+                            pairs.append([places.setdefault(text, len(places)) for text in texts])
+                            cells.append((example, number))
+                embedded = embed(list(places), tokenizer, model, cut=self.scoring.paper)
+                np.maximum.at(table, tuple(np.array(cells).T), _match(embedded, np.array(pairs)))
+                advance(batch.stop - batch.start)
+        return 100 * table.reshape(len(predictions), 3)
 
 
 def _match(embedded: "Embedded", pairs: np.ndarray) -> np.ndarray:

@@ -1,59 +1,119 @@
-"""What a metric is, and how one is found by name."""
+"""The contract that our metrics and users' own share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib import import_module
-from importlib.metadata import version
-
-import numpy as np
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, NamedTuple
 
 from pipelines.config import PRESETS, check_choice
-from pipelines.errors import NewssumError
+from pipelines.example import Example
 
-Scores = dict[str, np.ndarray]
-
-
-def _with_parts(*names: str) -> tuple[str, ...]:
-    return tuple(name + part for name in names for part in ("", "_precision", "_recall"))
+QUALITY = "Quality"
 
 
-NAMES = {
-    "rouge": _with_parts("rouge1", "rouge2", "rougeL", "rougeLsum"),
-    "abstractivity": (
-        *("coverage", "density", "compression", "abstractivity", "reordering"),
-        *("novel1", "novel2", "novel3", "novel4"),
-    ),
-    "bertscore": _with_parts("bertscore"),
-}
-FAMILIES = tuple(NAMES)
+@dataclass(frozen=True)
+class Value:
+    """One of the numbers that a metric gives each summary.
 
-MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"
-# The layers that BERTScore's authors tuned, by the models' names with and without their owners.
-_LAYERS = {
-    spelling: layer
-    for name, layer in {
-        MULTILINGUAL_BERT: 9,
-        "google-bert/bert-base-uncased": 9,
-        "distilbert/distilbert-base-uncased": 5,
-        "distilbert/distilbert-base-multilingual-cased": 5,
-        "FacebookAI/roberta-base": 10,
-        "FacebookAI/roberta-large": 17,
-        "FacebookAI/xlm-roberta-base": 9,
-        "FacebookAI/xlm-roberta-large": 17,
-    }.items()
-    for spelling in (name, name.partition("/")[2])
-}
+    Attributes:
+        name: Its name in result rows, JSON and CSV.
+        label: Its heading in tables. By default, the name.
+        better: Which way is better. With None it only describes, and no system is marked best.
+        table: The title of its table. With None it is only in result rows, JSON and CSV.
+        unit: Added to the title of a table whose values all share it, as in "Quality (F1)".
+        detail: Whether its table is left out of the terminal.
+        aside: Whether it only stands beside the scores in the main tables, with no interval.
+        column: Columns are sorted by this, and then stay in the order of the values.
+        plotted: Whether the report plots its distribution, from 0 to 100.
+    """
+
+    name: str
+    label: str = ""
+    better: Literal["higher", "lower"] | None = "higher"
+    table: str | None = QUALITY
+    unit: str = ""
+    detail: bool = False
+    aside: bool = False
+    column: int = 0
+    plotted: bool = False
+
+    def __post_init__(self) -> None:
+        if self.better is not None:
+            check_choice("direction", self.better, ("higher", "lower"))
+
+
+class Remark(NamedTuple):
+    """What a metric says about one passage of a summary, such as a sentence."""
+
+    passage: str
+    note: str
+
+
+class Metric:
+    """A metric with several values, a direction, settings or batches. Override `score`.
+
+    A function `(prediction, example) -> float` is enough where one value will do and higher is
+    better.
+
+        class Excess(newssum.Metric):
+            values = [newssum.Value("excess", "Extra characters", better="lower")]
+            reads = ["reference"]
+
+            def score(self, predictions, examples):
+                return [len(p) - len(e.summary) for p, e in zip(predictions, examples)]
+
+    Attributes:
+        name: Its name in signatures and errors. By default, the class's.
+        values: What it gives each summary. By default, one value with the metric's name.
+        reads: What every example must have for it: "reference", "documents", both or neither.
+        settings: Whatever shapes its scores besides its code. They go into the signature, so
+            give numbers, text, or lists and dicts of them.
+        models: The Hub names or folders of the models whose weights shape its scores.
+        cacheable: Set it to promise that the class's code, `settings` and `models` are all that
+            shapes a score. A benchmark then reuses scores until one of them changes.
+    """
+
+    name: str = ""
+    values: Sequence[Value] = ()
+    reads: Sequence[str] = ()
+    settings: Mapping[str, Any] = {}
+    models: Sequence[str] = ()
+    cacheable: bool = False
+    # Without it, the signature has the settings alone, which must then tell the metric.
+    named_in_signature: bool = True
+
+    def score(self, predictions: Sequence[str], examples: Sequence[Example]) -> Iterable[Any]:
+        """The scores of each prediction, for the example at the same place.
+
+        Each item is a number or, for several values, a dict by name or a row in their order. None
+        and NaN mean undefined. A batch holds every system's predictions, with those for one example
+        side by side, so that work on its texts can be shared.
+        """
+        raise NotImplementedError("a Metric needs a method score(predictions, examples)")
+
+    def explain(self, prediction: str, example: Example) -> Iterable[Remark]:
+        """Remarks to show under one of the summaries that the report samples."""
+        return ()
+
+
+def _option(default: Any, help_: str, least: int | None = None) -> Any:
+    return field(default=default, metadata={"help": help_, "least": least})
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """With `split_lines`, ROUGE-Lsum splits a text that has no line break into sentences."""
+    """The options of our own metrics.
+
+    A field with a help text is also a flag of `score` and `benchmark`, and a key of an
+    experiment's step. With `split_lines`, ROUGE-Lsum splits a one-line text into sentences.
+    """
 
     preset: str = "default"
-    stem: bool = False
+    stem: bool = _option(False, "Stem words for ROUGE.")
     split_lines: bool = True
-    bertscore_model: str = MULTILINGUAL_BERT
-    bertscore_layer: int | None = None
+    bertscore_model: str | None = _option(
+        None, "A Hub name or a folder.  [default: multilingual BERT]"
+    )
+    bertscore_layer: int | None = _option(None, "[default: the model's tuned layer]", least=1)
     device: str | None = None
 
     def __post_init__(self) -> None:
@@ -63,88 +123,19 @@ class Scoring:
     def paper(self) -> bool:
         return self.preset == "paper"
 
-    def layer(self) -> int:
-        layer = self.bertscore_layer
-        if layer is None:
-            layer = _LAYERS.get(self.bertscore_model)
-        if layer is None or layer < 1:
-            raise NewssumError(
-                f"BERTScore needs a layer of {self.bertscore_model}, counted from 1: "
-                "choose it with --bertscore-layer."
-            )
-        return layer
+    def updated(self, **keywords: Any) -> "Scoring":
+        """With those of a call's keywords that are not at their defaults."""
+        return replace(self, **{k: v for k, v in keywords.items() if v != getattr(Scoring, k)})
 
 
-def score_family(
-    family: str,
-    systems: Sequence[Sequence[str]],
-    references: Sequence[Sequence[str]],
-    documents: Sequence[Sequence[str]] | None,
-    languages: Sequence[str],
-    scoring: Scoring,
-) -> list[Scores]:
-    """For each system, an array of per-example values for each of the family's `NAMES`.
-
-    `references` and `documents` hold a list for each example. NaN marks an undefined value.
-    """
-    check_choice("metric", family, FAMILIES)
-    others = [("languages", languages), *(("predictions", system) for system in systems)]
-    for name, column in others + ([] if documents is None else [("documents", documents)]):
-        if len(column) != len(references):
-            raise NewssumError(
-                f"There are {len(column):,} {name} for {len(references):,} references: "
-                "give one for each example, in the same order."
-            )
-    name, targets = ("reference", references)
-    if family == "abstractivity":
-        if documents is None:
-            raise NewssumError("Abstractivity needs the documents: give them, or leave it out.")
-        name, targets = ("document", documents)
-    # A bare string would otherwise pass for a list of one-letter texts.
-    lists = [[texts] if isinstance(texts, str) else texts for texts in targets]
-    for number, texts in enumerate(lists, 1):
-        if not any(text.strip() for text in texts):
-            raise NewssumError(f"Example {number} has no {name}: fill it in or remove the example.")
-    if not systems:
-        return []
-    table = import_module(f"{__package__}.{family}").score(systems, lists, languages, scoring)
-    return [dict(zip(NAMES[family], rows.T.copy(), strict=True)) for rows in table]
+OPTIONS = {option.name: option for option in fields(Scoring) if option.metadata}
 
 
-def signature(families: Sequence[str], scoring: Scoring) -> str:
-    """Every setting that shapes the families' scores, as `key:value|key:value`."""
-    fields = {"newssum": version("newssum"), "preset": scoring.preset}
-    for family in sorted(families, key=FAMILIES.index):
-        fields |= _settings(family, scoring)
-    return "|".join(f"{key}:{value}" for key, value in fields.items())
-
-
-def family_fingerprint(family: str, scoring: Scoring) -> str:
-    """Changes with the family's code, libraries, weights and settings."""
-    from pipelines.stages.fingerprint import code_fingerprint, fingerprint
-
-    check_choice("metric", family, FAMILIES)
-    parts = [code_fingerprint(__name__), code_fingerprint(f"{__package__}.{family}")]
-    if family == "bertscore":
-        from pipelines.pretrained import weights_fingerprint
-
-        parts.append(weights_fingerprint(scoring.bertscore_model))
-    return fingerprint(parts, _settings(family, scoring))
-
-
-def _settings(family: str, scoring: Scoring) -> dict[str, str]:
-    if family == "rouge":
-        return {
-            "tok": "ascii" if scoring.paper else "unicode",
-            "stem": ("porter" if scoring.paper else "snowball") if scoring.stem else "no",
-            "lsum": "sentences" if scoring.split_lines else "lines",
-        }
-    if family == "abstractivity":
-        return {"fragments": "greedy", "p": "2"}
-    return {
-        "bert": scoring.bertscore_model,
-        "layer": str(scoring.layer()),
-        "idf": "no",
-        "rescale": "no",
-        "long": "cut" if scoring.paper else "whole",
-    }
+def f1_values(name: str, label: str) -> list[Value]:
+    """F1, precision and recall."""
+    table = "Precision and recall"
+    return [
+        Value(name, label, unit="F1"),
+        Value(f"{name}_precision", f"{label} P", table=table, detail=True),
+        Value(f"{name}_recall", f"{label} R", table=table, detail=True),
+    ]

@@ -8,16 +8,18 @@ import numpy as np
 from rapidfuzz.distance import LCSseq
 
 from pipelines.console import log
+from pipelines.example import Example
 from pipelines.metrics.batches import (
     Numbered,
     Text,
     batches,
+    by_system,
     number_predictions,
     number_references,
     places_within,
     starts,
 )
-from pipelines.metrics.metric import Scoring
+from pipelines.metrics.metric import Metric, Scoring, f1_values
 from pipelines.text.codes import bare_code
 from pipelines.text.sentences import sentences
 from pipelines.text.words import words
@@ -25,6 +27,50 @@ from pipelines.text.words import words
 _KEPT = (string.ascii_lowercase + string.digits).encode()
 _BLANK_THE_REST = bytes(byte if byte in _KEPT else ord(" ") for byte in range(256))
 _STEMS_KEPT = 200_000
+_WORD_BITS = 64
+# In characters of reference times characters of either text, which Lsum's memory follows.
+_BATCH_COST = 600_000_000
+_LEAST_COST = 300_000
+
+
+class Rouge(Metric):
+    """Each ROUGE takes the first reference with its best F."""
+
+    name = "rouge"
+    values = tuple(v for n in ("1", "2", "L", "Lsum") for v in f1_values(f"rouge{n}", f"R-{n}"))
+    reads = ("reference",)
+    named_in_signature = False
+
+    def __init__(self, scoring: Scoring) -> None:
+        self.scoring = scoring
+        self.settings = {
+            "tok": "ascii" if scoring.paper else "unicode",
+            "stem": ("porter" if scoring.paper else "snowball") if scoring.stem else "no",
+            "lsum": "sentences" if scoring.split_lines else "lines",
+        }
+
+    def score(self, predictions: Sequence[str], examples: Sequence[Example]) -> np.ndarray:
+        systems, examples = by_system(predictions, examples)
+        references, scoring = [example.references for example in examples], self.scoring
+        table = np.zeros((len(examples), len(systems), 4, 3))
+        wordless = 0
+        for batch in batches(_costs(systems, references), _BATCH_COST):
+            part = examples[batch]
+            counts = np.array(list(map(len, references[batch])))
+            texts = [tokenised(text, e.language, scoring) for e in part for text in e.references]
+            wordless += texts.count([])
+            targets = _References(texts)
+            for number, system in enumerate(systems):
+                pairs = zip(system[batch], part, strict=True)
+                predicted = [tokenised(text, example.language, scoring) for text, example in pairs]
+                paired = [text for text, n in zip(predicted, counts, strict=True) for _ in range(n)]
+                table[batch, number] = _best(targets.score(paired), counts)
+        if wordless:
+            cause = "--preset paper keeps only a-z and 0-9" if scoring.paper else "check them"
+            log.warning(
+                "ROUGE finds no word in %d of the references, and gives 0: %s.", wordless, cause
+            )
+        return 100 * table.reshape(len(predictions), len(self.values))
 
 
 def tokenised(text: str, language: str, scoring: Scoring) -> list[list[str]]:
@@ -73,10 +119,8 @@ def _snowball(language: str) -> Callable[[str], str]:
 # LCS table is one integer with a bit for each reference token. So a step along the predicted
 # sentences is a few array operations over all lanes, with nothing to compile.
 
-_WORD_BITS = 64
 
-
-class UnionLcs:
+class _UnionLcs:
     """The references' bit masks, which every system shares."""
 
     def __init__(self, references: Numbered) -> None:
@@ -153,38 +197,6 @@ def _lcs_bits(matches: list[np.ndarray], width: int) -> np.ndarray:
     return found
 
 
-# In characters of reference times characters of either text, which Lsum's memory follows.
-_BATCH_COST = 600_000_000
-_LEAST_COST = 300_000
-
-
-def score(
-    systems: Sequence[Sequence[str]],
-    references: Sequence[Sequence[str]],
-    languages: Sequence[str],
-    scoring: Scoring,
-) -> np.ndarray:
-    """[systems, examples, names]. Each ROUGE takes the first reference with its best F."""
-    table = np.zeros((len(systems), len(references), 4, 3))
-    wordless = 0
-    for batch in batches(_costs(systems, references), _BATCH_COST):
-        examples = range(batch.start, batch.stop)
-        counts = np.array([len(references[n]) for n in examples])
-        texts = [tokenised(text, languages[n], scoring) for n in examples for text in references[n]]
-        wordless += texts.count([])
-        targets = _References(texts)
-        for system, rows in zip(systems, table, strict=True):
-            predicted = [tokenised(system[n], languages[n], scoring) for n in examples]
-            paired = [text for text, n in zip(predicted, counts, strict=True) for _ in range(n)]
-            rows[batch] = _best(targets.score(paired), counts)
-    if wordless:
-        cause = "--preset paper keeps only a-z and 0-9" if scoring.paper else "check them"
-        log.warning(
-            "ROUGE finds no word in %d of the references, and gives 0: %s.", wordless, cause
-        )
-    return 100 * table.reshape(len(systems), len(references), 12)
-
-
 def _costs(systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> Iterator[int]:
     for texts, *predictions in zip(references, *systems, strict=True):
         longest = max(map(len, [*texts, *predictions]))
@@ -206,7 +218,7 @@ class _References:
         self.size = len(self.texts.ids) + 1
         self.unigrams = self._counted(self.texts.ids)
         self.bigrams = self._bigrams(self.texts)
-        self.union = UnionLcs(self.texts)
+        self.union = _UnionLcs(self.texts)
 
     def score(self, texts: Sequence[Text]) -> np.ndarray:
         """[pairs, the four ROUGEs, F and precision and recall]."""

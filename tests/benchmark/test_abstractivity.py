@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from pipelines.benchmark import score
-from pipelines.metrics import Scoring, copied_spans, score_family
+from pipelines.example import Example
+from pipelines.metrics import Scoring
+from pipelines.metrics.abstractivity import copied_spans
+from pipelines.metrics.chosen import load_metrics
 from tests.real import REAL
 
 
@@ -98,7 +101,8 @@ def test_spans_point_into_the_prediction_as_it_was_written():
 
 def test_systems_scored_together_get_what_each_gets_alone():
     texts = ["a b c d x", "d e f g a b", ""]
-    rest = ([["x"]], [["a b c d e f g"]], [""], Scoring())
-    together = score_family("abstractivity", [[text] for text in texts], *rest)
+    (metric,) = load_metrics("abstractivity", Scoring())
+    examples = [Example("1", "", ("a b c d e f g",))]
+    together = metric.scores([[text] for text in texts], examples)
     for text, found in zip(texts, together, strict=True):
-        np.testing.assert_equal([found], score_family("abstractivity", [[text]], *rest))
+        np.testing.assert_equal([found], metric.scores([[text]], examples))

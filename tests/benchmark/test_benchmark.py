@@ -13,6 +13,7 @@ import pipelines.benchmark as benchmark
 from pipelines.benchmark import examples as stored
 from pipelines.benchmark import measuring
 from pipelines.errors import NewssumError
+from pipelines.metrics.chosen import ChosenMetric
 from pipelines.text.sentences import sentences
 from tests.browser import MARKUP, assert_markup_stays_text
 from tests.commands import error_of, json_lines, newssum, write_lines
@@ -76,20 +77,26 @@ def test_best_and_tied_are_marked_and_the_oracle_stands_apart():
 
 
 def test_rerun_computes_only_what_is_missing_and_nothing_stale(monkeypatch):
-    scored, score_family = [], measuring.score_family
+    scored, rows_of = [], ChosenMetric.rows
 
-    def counted(family, systems, *rest):
-        scored.append((family, len(systems), len(systems[0])))
-        return score_family(family, systems, *rest)
+    def counted(metric, predictions, examples):
+        scored.append((metric.name, len(predictions)))
+        return rows_of(metric, predictions, examples)
 
-    monkeypatch.setattr(measuring, "score_family", counted)
+    monkeypatch.setattr(ChosenMetric, "rows", counted)
     first = run("lead", metrics="rouge")
     assert run("lead", metrics="rouge") == first
     run("lead")
     edited = run(
         "lead", [*rows(11), {"article": prose(50), "summary": prose(51, 2)}], metrics="rouge"
     )
-    assert scored == [("rouge", 1, 12), ("abstractivity", 1, 12), ("rouge", 1, 1)]
+    assert scored == [
+        ("rouge", 12),
+        ("length", 12),
+        ("abstractivity", 12),
+        ("rouge", 1),
+        ("length", 1),
+    ]
     assert edited.signature != first.signature
     assert cell(run("lead", sentences=3), "lead", "sentences")["value"] == 3
 

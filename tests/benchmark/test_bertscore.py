@@ -5,7 +5,7 @@ import pytest
 
 from pipelines.benchmark import score
 from pipelines.errors import NewssumError
-from pipelines.metrics import Scoring
+from pipelines.metrics.bertscore import MULTILINGUAL_BERT
 from pipelines.pretrained import weights_fingerprint
 
 bert_score = pytest.importorskip("bert_score")
@@ -63,7 +63,7 @@ def test_a_layer_is_never_guessed(tiny, layer, message):
 
 def test_multilingual_bert_equals_bert_score(monkeypatch):
     monkeypatch.setenv("NEWSSUM_TEST_DOWNLOADS", "1")
-    model = Scoring().bertscore_model
+    model = MULTILINGUAL_BERT
     try:
         weights_fingerprint(model)
     except NewssumError:

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
-from pipelines.metrics import Scoring, family_fingerprint, score_family
+from pipelines.benchmark.measuring import metric_fingerprint
+from pipelines.example import Example
+from pipelines.metrics import Scoring
+from pipelines.metrics.chosen import load_metrics
 from pipelines.text.sentences import sentences
 from tests.real import real
 
@@ -13,8 +16,8 @@ ROUGES = ["rouge1", "rouge2", "rougeL", "rougeLsum"]
 
 
 def rouge(predictions, references, language="", **settings):
-    languages = [language] * len(references)
-    return score_family("rouge", [predictions], references, None, languages, Scoring(**settings))[0]
+    examples = [Example("", language, (), one, alternatives=tuple(r)) for one, *r in references]
+    return load_metrics("rouge", Scoring(**settings))[0].scores([predictions], examples)[0]
 
 
 def assert_as_peer(predictions, references, stem=False):
@@ -92,13 +95,16 @@ def test_lsum_splits_one_line_into_sentences():
 def test_systems_and_batches_do_not_affect_each_other():
     references = [[f"w{n} and w{n + 1} too"] for n in range(5000)]
     systems = [[texts[0] for texts in references], ["too"] * 5000]
-    same, short = score_family("rouge", systems, references, None, [""] * 5000, Scoring())
+    same, short = load_metrics("rouge", Scoring())[0].scores(
+        systems, [Example("", "", (), text) for (text,) in references]
+    )
     assert set(same["rougeLsum"]) == {100}
     assert set(short["rouge1_recall"]) == {25}
 
 
 def test_the_fingerprint_follows_only_settings_that_matter():
     changed = [Scoring(), Scoring("paper"), Scoring(stem=True), Scoring(split_lines=False)]
-    prints = [family_fingerprint("rouge", scoring) for scoring in changed]
+    prints = [metric_fingerprint(*load_metrics("rouge", scoring)) for scoring in changed]
     assert len(set(prints)) == 4
-    assert family_fingerprint("rouge", Scoring(device="cpu", bertscore_layer=2)) == prints[0]
+    (same,) = load_metrics("rouge", Scoring(device="cpu", bertscore_layer=2))
+    assert metric_fingerprint(same) == prints[0]

@@ -17,7 +17,10 @@ import torch
 from bert_score import BERTScorer
 from transformers import BertConfig, BertModel, BertTokenizer
 
-from pipelines.metrics import Scoring, score_family
+from pipelines.example import Example
+from pipelines.metrics import Scoring
+from pipelines.metrics.bertscore import MULTILINGUAL_BERT
+from pipelines.metrics.chosen import load_metrics
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
@@ -54,7 +57,8 @@ def compare(model, references, systems, device):
     scoring = Scoring("paper", bertscore_model=model, bertscore_layer=9, device=device)
     clock = time.process_time if device == "cpu" else time.perf_counter
     start = clock()
-    ours = score_family("bertscore", systems, references, None, [""] * len(references), scoring)
+    examples = [Example("", "", (), text) for text in references]
+    ours = load_metrics("bertscore", scoring)[0].scores(systems, examples)
     middle = clock()
     peer = BERTScorer(model_type=model, num_layers=9, device=device)
     theirs = [peer.score(system, references)[2].numpy() for system in systems]
@@ -79,7 +83,7 @@ def main():
             model = scratch
             texts = invented_texts(invented_model(model), given.examples)
         else:
-            model, texts = Scoring().bertscore_model, real_texts(given.examples)
+            model, texts = MULTILINGUAL_BERT, real_texts(given.examples)
         warm = [column[0][:40] for column in texts[:2]]
         compare(model, warm[:1], [warm[1:]], given.device)
         print(compare(model, texts[0], texts[1:], given.device), flush=True)

@@ -7,7 +7,9 @@ import time
 
 from rouge_score.rouge_scorer import RougeScorer
 
-from pipelines.metrics import Scoring, score_family
+from pipelines.example import Example
+from pipelines.metrics import Scoring
+from pipelines.metrics.chosen import load_metrics
 from pipelines.text.sentences import sentences
 from tests.real import REAL
 
@@ -34,8 +36,8 @@ def main():
     print(f"rouge_score: {peer:,.1f} pairs/s on {timed:,} pairs")
     for preset in ("default", "paper"):
         start = time.process_time()
-        scoring = Scoring(preset)
-        [ours] = score_family("rouge", [predictions], references, None, ["en"] * PAIRS, scoring)
+        (rouge,) = load_metrics("rouge", Scoring(preset))
+        [ours] = rouge.scores([predictions], [Example("", "en", (), text) for text in references])
         rate = PAIRS / (time.process_time() - start)
         print(f"{preset}: {rate:,.0f} pairs/s, {rate / peer:.0f} times as fast")
     gap = max(abs(ours[r][n] - 100 * t[r].fmeasure) for n, t in enumerate(theirs) for r in ROUGES)
