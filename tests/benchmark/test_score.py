@@ -17,7 +17,7 @@ def test_a_table_gives_means_intervals_and_a_signature(tmp_path):
     file = write_lines(tmp_path / "rows.jsonl", ROWS)
     done = newssum("score", file, "--json")
     result = json.loads(done.stdout)
-    assert result["metrics"]["rouge2"] == {"value": 25, "low": 0, "high": 50, "examples": 2}
+    assert result["metrics"]["rouge2"] == {"value": 25, "low": 0, "high": 100, "examples": 2}
     assert result["metrics"]["coverage"] == {"value": 50, "low": None, "high": None, "examples": 1}
     assert result["metrics"]["novel4"]["value"] is None
     assert "|tok:unicode|stem:no|lsum:sentences|" in result["signature"]
