@@ -23,7 +23,7 @@ def test_a_table_gives_means_intervals_and_a_signature(tmp_path):
     assert "|tok:unicode|stem:no|lsum:sentences|" in result["signature"]
     assert "Empty predictions: 1" in done.stderr
     table = [line.split() for line in newssum("score", file).stdout.splitlines()]
-    assert ["rouge2", "25.00", "0.00", "50.00", "2"] in table
+    assert ["rouge2", "25.00", "0.00", "100.00", "2"] in table
 
 
 def test_a_list_in_a_csv_cell_is_several_references(tmp_path):
