@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import yaml
@@ -15,18 +16,24 @@ from pipelines.corpus.folder import CARD, LEDGER
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, check_format, read_json, write_json, write_text
 from pipelines.models.checkpoint import RECIPE, Recipe, read_recipe
+from pipelines.models.inputs import Encoder
 from pipelines.models.training.folder import RECORD, RESUME
-from pipelines.pretrained import weights_fingerprint
+from pipelines.pretrained import load_tokenizer, weights_fingerprint
 from pipelines.release.secrets import VOCABULARIES, scrubbed, shareable
 from pipelines.rendering import render
 
 _HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
 _HEADLINE = ("rouge1", "rouge2", "rougeL", "rougeLsum", "bertscore", "abstractivity")
 _CARD_SETTINGS = ("selector", "source_tokens", "prompt", "decoding", "precision")
+# A release holds what is named here and nothing else.
+_SETTINGS = ("config.json", "generation_config.json", "tokenizer_config.json", RECIPE, RECORD)
+_TOKENISER = (*VOCABULARIES, "spiece.model", "sentencepiece.bpe.model", "tokenizer.model")
+_EXTRAS = ("special_tokens_map.json", "chat_template.jinja", "LICENSE", "NOTICE")
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 
 
 @dataclass(frozen=True)
-class Scores:
+class _Scores:
     dataset: str
     signature: str
     oracle: bool
@@ -36,13 +43,16 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Model:
+class _Model:
     """`place` is its folder in the release, and empty for the top."""
 
     place: str
     recipe: Recipe
     record: dict[str, Any]
-    scores: list[Scores]
+    scores: list[_Scores]
+    # Of an mBART for several languages: each one's code, and whether it is mBART-50.
+    codes: dict[str, str]
+    code_first: bool
 
     @property
     def settings(self) -> list[tuple[str, Any]]:
@@ -50,138 +60,50 @@ class Model:
         return list(_flat(record | asdict(self.recipe)))
 
 
-def write_model_card(folder: Path, models: list[Model], name: str) -> None:
-    metadata = yaml.safe_dump(_metadata(models, name), allow_unicode=True, sort_keys=False)
-    write_text(folder / CARD, render("model_card.md", metadata=metadata, name=name, models=models))
-
-
-def read_results(path: Path) -> dict[str, Any]:
-    file = path / RESULTS if path.is_dir() else path
-    results = read_json(file) if file.is_file() else None
-    if not (isinstance(results, dict) and {"systems", "rows", "dataset"} <= results.keys()):
-        raise NewssumError(f"{path} holds no results: give the --out of `newssum benchmark`.")
-    check_format(results.get("format"), RESULTS_FORMAT, str(file))
-    return results
-
-
-def scores_of(results: dict[str, Any], checkpoint: Path) -> list[Scores]:
-    """By the digest of the files: a system's label may be a path, or another model's by now."""
-    weights = weights_fingerprint(str(checkpoint))
-    shown = [r for r in results["rows"] if r["metric"] in _HEADLINE and r["value"] is not None]
-    signature = "|".join(scrubbed(results["signature"].split("|")))
-    found = []
-    for label, system in results["systems"].items():
-        # A system with a checkpoint for each language gives each the scores of its own.
-        for language, own in system.get("languages", {None: system}).items():
-            rows = [r for r in shown if r["system"] == label and language in (None, r["language"])]
-            if own.get("weights") == weights and (rows or not language):
-                conditions = list(_flat(_conditions(results, label, own)))
-                found.append(
-                    Scores(results["dataset"], signature, system["oracle"], rows, conditions)
-                )
-    return found
-
-
-def _conditions(results: dict[str, Any], label: str, system: dict[str, Any]) -> dict[str, Any]:
-    notes = results.get("notes", [])
-    budget = results.get("budget")
-    if "decoding" in system:
-        settings = {key: system[key] for key in _CARD_SETTINGS}
-        settings["prompt"] = json.dumps(system["prompt"], ensure_ascii=False)
-    else:
-        # Older results have the decoding in a note, and the budget in the signature.
-        own = [note.removeprefix(f"{label}: ") for note in notes if note.startswith(f"{label}: ")]
-        settings = {"decoding": _without_folders("".join(own)) or "not recorded"}
-        if found := re.search(r"budget:(\d+)(sent|tok)", results["signature"]):
-            budget = f"{found[1]} {'sentences' if found[2] == 'sent' else 'tokens'}"
-    return {
-        "budget of the extractive systems": _without_folders(budget or "not recorded"),
-        **scrubbed(settings),
-        "test set": " ".join(note for note in notes if note.startswith("Only ")),
-    }
-
-
-def _without_folders(text: str) -> str:
-    return " ".join(scrubbed(text.split(" ")))
-
-
-def _metadata(models: list[Model], name: str) -> dict[str, Any]:
-    def hub_names(key: str) -> list[str]:
-        names = {str((model.record.get(key) or {}).get("name")) for model in models}
-        return sorted(filter(_HUB_NAME.fullmatch, names))
-
-    results = [result for model in models for result in _indexed(model)]
-    metadata = {
-        "library_name": "transformers",
-        "pipeline_tag": "summarization",
-        "tags": ["summarization", "news", "newssum"],
-        "language": sorted({code for model in models for code in model.recipe.languages}),
-        "base_model": hub_names("model"),
-        "datasets": hub_names("dataset"),
-        "model-index": results and [{"name": name.rpartition("/")[2], "results": results}],
-    }
-    return {key: value for key, value in metadata.items() if value}
-
-
-def _indexed(model: Model) -> Iterator[dict[str, Any]]:
-    # The index has no room to say that a selector read the references.
-    for scores in (scores for scores in model.scores if not scores.oracle):
-        parts: dict[tuple[str, str], list[dict[str, Any]]] = {}
-        for row in scores.rows:
-            # Nor to say which of several models a score is from, so each gives its own language's.
-            if model.place in ("", row["language"]):
-                metric = {"type": row["metric"], "value": round(row["value"], 2)}
-                parts.setdefault((row["language"], row["split"]), []).append(metric)
-        for (language, split), metrics in parts.items():
-            dataset = {"name": scores.dataset, "type": scores.dataset}
-            yield {
-                "task": {"type": "summarization"},
-                "dataset": dataset | {"config": language, "split": split},
-                "metrics": metrics,
-            }
-
-
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key} ")
-        elif value not in (None, "", [], ()):
-            shown = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
-            yield f"{prefix}{key}".replace("_", " "), shown
-
-
-# A release holds what is named here and nothing else.
-_SETTINGS = ("config.json", "generation_config.json", "tokenizer_config.json", RECIPE, RECORD)
-_TOKENISER = (*VOCABULARIES, "spiece.model", "sentencepiece.bpe.model", "tokenizer.model")
-_EXTRAS = ("special_tokens_map.json", "chat_template.jinja", "LICENSE", "NOTICE")
-_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-
-
 def write_model_release(
     source: Path, folder: Path, repo: str | None, results: PathLike | None, allow_incomplete: bool
 ) -> list[str]:
     """Fills the empty `folder`, and returns messages for the user."""
     messages: list[str] = []
-    benchmark = read_results(Path(results)) if results else None
+    benchmark = _read_results(Path(results)) if results else None
     models = []
     for checkpoint in _checkpoints(source, allow_incomplete, messages):
         place = "" if checkpoint == source else checkpoint.name
         copy = folder / place
         messages += _copy(checkpoint, copy)
         record = read_json(copy / RECORD) if (copy / RECORD).exists() else {}
-        scores = scores_of(benchmark, checkpoint) if benchmark else []
+        scores = _scores_of(benchmark, checkpoint) if benchmark else []
         if benchmark and not scores:
             messages.append(f"{results} has no scores for the model in {checkpoint}.")
-        models.append(Model(place, read_recipe(copy), record, scores))
+        recipe = read_recipe(copy)
+        models.append(_Model(place, recipe, record, scores, *_language_codes(copy, recipe)))
     if benchmark and not any(model.scores for model in models):
         raise NewssumError(
             f"{results} has no scores for these very weights: run `newssum benchmark` with "
             "--systems model:FOLDER again, or leave --results out."
         )
-    write_model_card(folder, models, repo or source.resolve().name)
+    _write_model_card(folder, models, repo or source.resolve().name)
     # The benchmark's settings reach the card too.
     write_text(folder / CARD, shareable((folder / CARD).read_text(encoding="utf-8")))
     return messages
+
+
+def _language_codes(checkpoint: Path, recipe: Recipe) -> tuple[dict[str, str], bool]:
+    """A model for one language has its code in its settings, and needs none in the card."""
+    config = checkpoint / "tokenizer_config.json"
+    kind = read_json(config).get("tokenizer_class", "") if config.is_file() else ""
+    if len(recipe.languages) < 2 or not kind.startswith("MBart"):
+        return {}, False
+    tokenizer = load_tokenizer(str(checkpoint))
+    encoder = Encoder(tokenizer, SimpleNamespace(), recipe)
+    starts = {language: encoder.start(language) for language in recipe.languages}
+    codes = {
+        language: tokenizer.convert_ids_to_tokens(
+            start["forced_bos_token_id"] or start["decoder_start_token_id"]
+        )
+        for language, start in starts.items()
+    }
+    return codes, kind.startswith("MBart50")
 
 
 def _checkpoints(source: Path, allow_incomplete: bool, messages: list[str]) -> list[Path]:
@@ -226,3 +148,103 @@ def _weight_files(checkpoint: Path) -> list[str]:
             if shards and all(Path(s).name == s and (checkpoint / s).is_file() for s in shards):
                 return [index.name, *shards]
     raise NewssumError(f"{checkpoint} lacks its weights, or some of them: restore them.")
+
+
+def _write_model_card(folder: Path, models: list[_Model], name: str) -> None:
+    metadata = yaml.safe_dump(_metadata(models, name), allow_unicode=True, sort_keys=False)
+    write_text(folder / CARD, render("model_card.md", metadata=metadata, name=name, models=models))
+
+
+def _read_results(path: Path) -> dict[str, Any]:
+    file = path / RESULTS if path.is_dir() else path
+    results = read_json(file) if file.is_file() else None
+    if not (isinstance(results, dict) and {"systems", "rows", "dataset"} <= results.keys()):
+        raise NewssumError(f"{path} holds no results: give the --out of `newssum benchmark`.")
+    check_format(results.get("format"), RESULTS_FORMAT, str(file))
+    return results
+
+
+def _scores_of(results: dict[str, Any], checkpoint: Path) -> list[_Scores]:
+    """By the digest of the files: a system's label may be a path, or another model's by now."""
+    weights = weights_fingerprint(str(checkpoint))
+    shown = [r for r in results["rows"] if r["metric"] in _HEADLINE and r["value"] is not None]
+    signature = "|".join(scrubbed(results["signature"].split("|")))
+    found = []
+    for label, system in results["systems"].items():
+        # A system with a checkpoint for each language gives each the scores of its own.
+        for language, own in system.get("languages", {None: system}).items():
+            rows = [r for r in shown if r["system"] == label and language in (None, r["language"])]
+            if own.get("weights") == weights and (rows or not language):
+                conditions = list(_flat(_conditions(results, label, own)))
+                found.append(
+                    _Scores(results["dataset"], signature, system["oracle"], rows, conditions)
+                )
+    return found
+
+
+def _conditions(results: dict[str, Any], label: str, system: dict[str, Any]) -> dict[str, Any]:
+    notes = results.get("notes", [])
+    budget = results.get("budget")
+    if "decoding" in system:
+        settings = {key: system[key] for key in _CARD_SETTINGS}
+        settings["prompt"] = json.dumps(system["prompt"], ensure_ascii=False)
+    else:
+        # Older results have the decoding in a note, and the budget in the signature.
+        own = [note.removeprefix(f"{label}: ") for note in notes if note.startswith(f"{label}: ")]
+        settings = {"decoding": _without_folders("".join(own)) or "not recorded"}
+        if found := re.search(r"budget:(\d+)(sent|tok)", results["signature"]):
+            budget = f"{found[1]} {'sentences' if found[2] == 'sent' else 'tokens'}"
+    return {
+        "budget of the extractive systems": _without_folders(budget or "not recorded"),
+        **scrubbed(settings),
+        "test set": " ".join(note for note in notes if note.startswith("Only ")),
+    }
+
+
+def _without_folders(text: str) -> str:
+    return " ".join(scrubbed(text.split(" ")))
+
+
+def _metadata(models: list[_Model], name: str) -> dict[str, Any]:
+    def hub_names(key: str) -> list[str]:
+        names = {str((model.record.get(key) or {}).get("name")) for model in models}
+        return sorted(filter(_HUB_NAME.fullmatch, names))
+
+    results = [result for model in models for result in _indexed(model)]
+    metadata = {
+        "library_name": "transformers",
+        "pipeline_tag": "summarization",
+        "tags": ["summarization", "news", "newssum"],
+        "language": sorted({code for model in models for code in model.recipe.languages}),
+        "base_model": hub_names("model"),
+        "datasets": hub_names("dataset"),
+        "model-index": results and [{"name": name.rpartition("/")[2], "results": results}],
+    }
+    return {key: value for key, value in metadata.items() if value}
+
+
+def _indexed(model: _Model) -> Iterator[dict[str, Any]]:
+    # The index has no room to say that a selector read the references.
+    for scores in (scores for scores in model.scores if not scores.oracle):
+        parts: dict[tuple[str, str], list[dict[str, Any]]] = {}
+        for row in scores.rows:
+            # Nor to say which of several models a score is from, so each gives its own language's.
+            if model.place in ("", row["language"]):
+                metric = {"type": row["metric"], "value": round(row["value"], 2)}
+                parts.setdefault((row["language"], row["split"]), []).append(metric)
+        for (language, split), metrics in parts.items():
+            dataset = {"name": scores.dataset, "type": scores.dataset}
+            yield {
+                "task": {"type": "summarization"},
+                "dataset": dataset | {"config": language, "split": split},
+                "metrics": metrics,
+            }
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key} ")
+        elif value not in (None, "", [], ()):
+            shown = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+            yield f"{prefix}{key}".replace("_", " "), shown

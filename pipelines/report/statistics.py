@@ -30,7 +30,7 @@ def compute_statistics(
     dataset: Dataset, sampling: Sampling, jobs: int | None, known: dict[str, Any]
 ) -> Statistics:
     workers = job_count(jobs)
-    code = [code_fingerprint(module) for module in (__name__, *_METRICS)]
+    code = code_fingerprint(__name__, *_METRICS)
     key = fingerprint(dataset.ledger["files"], dataset.ledger["splits"], dataset.columns, code)
     same = known.get("key") == key
     sample = known.get("sample", {}) if same else {}
