@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import Any
+from typing import TypedDict
 
 log = logging.getLogger("newssum")
 
@@ -15,7 +15,20 @@ _TERMINAL_EVERY = 0.2
 _LOG_FILE_EVERY = 30.0
 _WATCHER_EVERY = 1.0
 
-Watcher = Callable[[dict[str, Any]], None]
+
+class Step(TypedDict):
+    """How far a `progress` block has come, `seconds` after it began."""
+
+    label: str
+    done: int
+    total: int | None
+    unit: str
+    note: str
+    seconds: float
+    facts: dict[str, float] | None
+
+
+Watcher = Callable[[Step], None]
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
@@ -46,8 +59,17 @@ def progress(
 
     def tell(note: str) -> None:
         if watcher:
-            step = {"label": label, "done": done, "total": total, "unit": unit, "note": note}
-            watcher(step | {"seconds": told - started, "facts": facts})
+            watcher(
+                Step(
+                    label=label,
+                    done=done,
+                    total=total,
+                    unit=unit,
+                    note=note,
+                    seconds=told - started,
+                    facts=facts,
+                )
+            )
 
     def advance(count: int = 1, note: str = "") -> None:
         nonlocal done, shown, told

@@ -1,13 +1,16 @@
-"""Files that are either whole or absent, and their digests."""
+"""Files: writing them whole or not at all, their digests, and spilling values to disk."""
 
 import hashlib
 import json
+import marshal
 import os
 import time
 import uuid
+from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import xxhash
@@ -19,7 +22,35 @@ PathLike = str | os.PathLike[str]
 FAST_HASH = "xxh3_128"
 # The coarsest step of file times on common file systems.
 _CLOCK_STEP_SECONDS = 2
+_SPILL_BYTES_IN_MEMORY = 16 << 20
 _DIGESTS: dict[tuple[object, ...], dict[str, str]] = {}
+
+
+class Spill:
+    """A list of plain values (strings, numbers, lists, dicts) that waits in a temporary file."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        place = str(folder) if folder else None
+        self._file = SpooledTemporaryFile(_SPILL_BYTES_IN_MEMORY, dir=place)  # noqa: SIM115
+        self._offsets = array("Q", [0])
+
+    def append(self, value: Any) -> None:
+        end = self._offsets[-1]
+        if self._file.tell() != end:  # a seek would flush the write buffer
+            self._file.seek(end)
+        self._offsets.append(end + self._file.write(marshal.dumps(value)))
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, index: int) -> Any:
+        index = range(len(self))[index]
+        start, end = self._offsets[index : index + 2]
+        self._file.seek(start)
+        return marshal.loads(self._file.read(end - start))
+
+    def close(self) -> None:
+        self._file.close()
 
 
 @contextmanager

@@ -14,7 +14,7 @@ PAGES = ("pages/*.warc.gz", "pages/index.sqlite*", "pages/store.json")
 
 @dataclass(frozen=True)
 class Receipt:
-    """`asked` names a build's code, settings and inputs, as they were when it began.
+    """`asked` is the fingerprint of a build's code, settings and inputs when it began.
 
     `stores` are patterns for the files in `work` that it reads and may add to, such as pages.
     """
@@ -24,7 +24,7 @@ class Receipt:
     stores: Sequence[str]
 
     def _stored(self) -> str:
-        """By size and time alone: these files are only ever ours, and may hold terabytes."""
+        """By size and time alone: only newssum writes these files, and they may hold terabytes."""
         paths = sorted(path for pattern in self.stores for path in self.work.glob(pattern))
         return fingerprint([(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in paths])
 

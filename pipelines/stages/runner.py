@@ -19,7 +19,7 @@ from pipelines.stages.work import MARKER, open_work
 from pipelines.stages.workers import cluster_pool, job_count, process_pool
 
 Tables = Callable[..., Iterable[pa.Table]]
-# A task's receipt, which lists its shards once they are all written, and its arguments.
+# A task's manifest, which lists its shards once they are all written, and its arguments.
 _Task = tuple[Path, tuple[Any, ...]]
 
 
@@ -27,7 +27,7 @@ class Runner:
     """Runs plain functions and keeps their tables as shards in the work folder.
 
     Positional settings are part of a result's key. Keyword arguments are not: they are for
-    things such as a folder's place, whose content the inputs already name.
+    values that cannot change the result, such as the path of the page store.
     """
 
     def __init__(self, work: Path, jobs: int, stack: ExitStack, scheduler: str | None) -> None:
@@ -44,7 +44,7 @@ class Runner:
         """Run `stage(table, *settings, **places)` on each shard, giving one shard for each."""
         common = _stage_key(stage, settings)
         tasks: list[_Task] = [
-            (self._receipt(stage, common, shard.digest), (stage, shard, settings, places))
+            (self._manifest(stage, common, shard.digest), (stage, shard, settings, places))
             for shard in shards
         ]
         return [shard for (shard,) in self._run(stage, _apply, tasks)]
@@ -53,38 +53,38 @@ class Runner:
         """Run `reader(file, *settings)` on each file, giving the shards of each."""
         common = _stage_key(reader, settings)
         tasks: list[_Task] = [
-            (self._receipt(reader, common, file.name, input_fingerprint(file)), (file, *settings))
+            (self._manifest(reader, common, file.name, input_fingerprint(file)), (file, *settings))
             for file in (map(Path.absolute, files) if self._clustered else files)
         ]
         return self._run(reader, reader, tasks)
 
     def once(self, step: Tables, key: object, *arguments: Any) -> list[Shard]:
         """Run `step(*arguments)` in this process, unless it has already run for this `key`."""
-        task = (self._receipt(step, _stage_key(step, key)), arguments)
+        task = (self._manifest(step, _stage_key(step, key)), arguments)
         return self._run(step, step, [task], here=True)[0]
 
     def store(self, name: str, tables: Iterable[pa.Table]) -> list[Shard]:
         return [write_shard(table, self.work / "stages" / name) for table in tables]
 
-    def _receipt(self, function: Callable[..., Any], *parts: object) -> Path:
+    def _manifest(self, function: Callable[..., Any], *parts: object) -> Path:
         return self.work / "stages" / function.__name__ / f"{fingerprint(*parts)}.json"
 
     def _run(
         self, stage: Callable[..., Any], function: Tables, tasks: list[_Task], here: bool = False
     ) -> list[list[Shard]]:
         name = stage.__name__
-        done = {receipt: _listed(receipt) for receipt, _ in tasks}
-        missing = {receipt: arguments for receipt, arguments in tasks if done[receipt] is None}
+        done = {manifest: _listed(manifest) for manifest, _ in tasks}
+        missing = {manifest: arguments for manifest, arguments in tasks if done[manifest] is None}
         with progress(name.replace("_", " "), len(missing), "shards") as advance:
             if here or (not self._clustered and (self._jobs == 1 or len(missing) <= 1)):
-                for receipt, arguments in missing.items():
-                    done[receipt] = _produce(receipt, function, arguments)
+                for manifest, arguments in missing.items():
+                    done[manifest] = _produce(manifest, function, arguments)
                     advance()
             else:
                 pool = self._pool()
                 code = stage.__module__, code_fingerprint(stage.__module__, on_disk=True)
                 futures = {
-                    pool.submit(_produce_there, code, r, function, a): r for r, a in missing.items()
+                    pool.submit(_produce_there, code, m, function, a): m for m, a in missing.items()
                 }
                 try:
                     for future in as_completed(futures):
@@ -95,7 +95,7 @@ class Runner:
                         f"A worker died in the stage {name}, perhaps for lack of memory: "
                         "run again with fewer --jobs. Finished work is kept."
                     ) from None
-        return [done[receipt] or [] for receipt, _ in tasks]
+        return [done[manifest] or [] for manifest, _ in tasks]
 
     def _pool(self) -> Executor:
         if self._executor is None:
@@ -134,10 +134,10 @@ def _apply(
 
 
 def _produce_there(
-    code: tuple[str, str], receipt: Path, function: Tables, arguments: tuple[Any, ...]
+    code: tuple[str, str], manifest: Path, function: Tables, arguments: tuple[Any, ...]
 ) -> list[Shard]:
-    """On a worker, whose output is about to be filed under this machine's code and folder."""
-    work = receipt.parents[2]
+    """Run on a worker, if it has the same code and work folder as the process that asked."""
+    work = manifest.parents[2]
     if not (work / MARKER).exists():
         raise NewssumError(f"A worker cannot see {work}: put --work on a shared file system.")
     if not _has_code(*code):
@@ -145,21 +145,21 @@ def _produce_there(
             "A worker has another newssum, Python or library version: "
             "start the workers from this environment, and run again."
         )
-    return _produce(receipt, function, arguments)
+    return _produce(manifest, function, arguments)
 
 
-def _produce(receipt: Path, function: Tables, arguments: tuple[Any, ...]) -> list[Shard]:
-    shards = [write_shard(table, receipt.parent) for table in function(*arguments)]
-    write_json(receipt, [[s.path.name, s.rows, s.path.stat().st_size] for s in shards])
+def _produce(manifest: Path, function: Tables, arguments: tuple[Any, ...]) -> list[Shard]:
+    shards = [write_shard(table, manifest.parent) for table in function(*arguments)]
+    write_json(manifest, [[s.path.name, s.rows, s.path.stat().st_size] for s in shards])
     return shards
 
 
-def _listed(receipt: Path) -> list[Shard] | None:
+def _listed(manifest: Path) -> list[Shard] | None:
     """The shards of a finished task, or None if it never finished or its files were damaged."""
     try:
-        listed = json.loads(receipt.read_bytes())
-        if all((receipt.parent / name).stat().st_size == size for name, _, size in listed):
-            return [Shard(receipt.parent / name, rows) for name, rows, _ in listed]
+        listed = json.loads(manifest.read_bytes())
+        if all((manifest.parent / name).stat().st_size == size for name, _, size in listed):
+            return [Shard(manifest.parent / name, rows) for name, rows, _ in listed]
     except (FileNotFoundError, ValueError):
         pass
     return None

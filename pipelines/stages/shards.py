@@ -1,7 +1,5 @@
 """Parquet shards: what stages read and write."""
 
-import marshal
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -12,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from pipelines.files import replacing
+from pipelines.files import Spill, replacing
 
 Row = dict[str, Any]
 
@@ -60,8 +58,8 @@ class RowLookup:
 
     def __init__(self, key: str, folder: Path) -> None:
         self._key = key
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._places: dict[str, tuple[int, int]] = {}
+        self._rows = Spill(folder)
+        self._places: dict[str, int] = {}
         self._unread: list[Shard] = []
 
     def add(self, shards: Iterable[Shard]) -> None:
@@ -69,16 +67,11 @@ class RowLookup:
         self._unread.extend(shards)
 
     def __getitem__(self, key: str) -> Row:
-        if self._unread:
-            end = self._file.seek(0, 2)
-            for row in rows_of(self._unread):
-                size = self._file.write(marshal.dumps(row))
-                self._places[row[self._key]] = (end, size)
-                end += size
-            self._unread = []
-        start, size = self._places[key]
-        self._file.seek(start)
-        return marshal.loads(self._file.read(size))
+        for row in rows_of(self._unread):
+            self._places[row[self._key]] = len(self._rows)
+            self._rows.append(row)
+        self._unread = []
+        return self._rows[self._places[key]]
 
     def close(self) -> None:
-        self._file.close()
+        self._rows.close()

@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager
+from itertools import chain, islice
+from operator import length_hint
 from typing import TypeVar
 
 import loky
@@ -18,6 +20,9 @@ from pipelines.errors import NewssumError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# About what starting the workers costs. Less work than this is done without them.
+_WORKER_START_SECONDS = 1.0
+_CONNECT_SECONDS = 10
 _BATCH_CHARACTERS = 1_000_000
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -58,7 +63,30 @@ def batched(items: Iterable[Item], characters: Callable[[Item], int]) -> Iterato
 def mapped(
     function: Callable[[Item], Result], items: Iterable[Item], jobs: int
 ) -> Iterator[Result]:
-    """In order, with few items in flight: `Executor.map` would read them all at once."""
+    """The results in order: from this process at first, and from workers if the work is long.
+
+    The time that the first items took decides, so no caller needs a threshold of its own.
+    """
+    remaining, spent = iter(items), 0.0
+    for done, item in enumerate(remaining, 1):
+        began = time.perf_counter()
+        result = function(item)
+        spent += time.perf_counter() - began
+        yield result
+        # A stream of unknown length is expected to go on for as long again.
+        if jobs > 1 and spent / done * length_hint(remaining, done) > _WORKER_START_SECONDS:
+            break
+    following = list(islice(remaining, 2))
+    if len(following) < 2:
+        yield from map(function, following)
+    else:
+        yield from _on_workers(function, chain(following, remaining), jobs)
+
+
+def _on_workers(
+    function: Callable[[Item], Result], items: Iterable[Item], jobs: int
+) -> Iterator[Result]:
+    """With few items in flight: `Executor.map` would read them all at once."""
     waiting: deque[Future[Result]] = deque()
     try:
         with process_pool(jobs) as pool:
@@ -83,9 +111,6 @@ def _follow_parent(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
-
-
-_CONNECT_SECONDS = 10
 
 
 @contextmanager

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TextIO
 
+from pipelines.tables.columns import HEAD_ROWS, named_header, usual_width
 from pipelines.tables.formats import lines_of
-from pipelines.tables.grid import HEAD_ROWS, named_header, usual_width
 from pipelines.tables.rows import BadRow, Cells
 
 # Also the most that a quote which never closes can hold in memory.

@@ -7,9 +7,17 @@ from itertools import chain, islice
 from typing import Any, TextIO
 
 from pipelines.errors import NewssumError
-from pipelines.tables.columns import Column, Guess, is_filler, known_names, locate, plain
+from pipelines.tables.columns import (
+    HEAD_ROWS,
+    Column,
+    Guess,
+    grid_rows,
+    is_filler,
+    known_names,
+    locate,
+    plain,
+)
 from pipelines.tables.formats import TooLong, lines_of
-from pipelines.tables.grid import HEAD_ROWS, grid_rows
 from pipelines.tables.rows import BadRow, Row
 
 _SEPARATORS = re.compile(r"[\s,]*(?:```\s*\Z)?")

@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from pipelines.errors import NewssumError, cause_of
-from pipelines.tables.columns import Column, Guess, known_names
+from pipelines.tables.columns import Column, Guess, grid_rows, known_names
 from pipelines.tables.delimited import delimited_rows
 from pipelines.tables.formats import TooLong, format_of, open_text
-from pipelines.tables.grid import grid_rows
 from pipelines.tables.json_rows import record_rows
-from pipelines.tables.parquet import parquet_rows
 from pipelines.tables.rows import BadRow, Row
 from pipelines.tables.workbook import workbook_rows
 
@@ -42,6 +40,8 @@ def read_table(
 def _rows(path: Path, wanted: Sequence[Column], guess: Guess | None) -> Iterator[Row | BadRow]:
     kind = format_of(path)
     if kind == "parquet":
+        from pipelines.tables.parquet import parquet_rows  # pyarrow is slow to import
+
         yield from parquet_rows(path, wanted)
     elif kind == "workbook":
         yield from workbook_rows(path, wanted, guess)

@@ -8,9 +8,8 @@ from zipfile import BadZipFile, ZipFile, is_zipfile
 from pipelines.capped import bomb_message, unpacked_limit
 from pipelines.console import log
 from pipelines.errors import NewssumError
-from pipelines.tables.columns import Column, Guess, MissingColumn
+from pipelines.tables.columns import Column, Guess, MissingColumn, grid_rows
 from pipelines.tables.formats import open_seekable
-from pipelines.tables.grid import grid_rows
 from pipelines.tables.rows import BadRow, Cells, Row
 
 _FULL_CELL = 32_767

@@ -15,9 +15,15 @@ from pipelines.web import wayback
 from pipelines.web.archive.client import Archive
 from pipelines.web.archive.services import UNAVAILABLE, Services
 from pipelines.web.client.bans import Streak, Strikes
-from pipelines.web.client.hosts import HOST_FAILING, HOSTS_PER_CONNECTION, Hosts
-from pipelines.web.client.sites import DENIALS, Sites, stored_policy
-from pipelines.web.client.transport import Wire
+from pipelines.web.client.sites import (
+    DENIALS,
+    HOST_FAILING,
+    HOSTS_PER_CONNECTION,
+    Hosts,
+    Sites,
+    stored_policy,
+)
+from pipelines.web.client.transport import Sender
 from pipelines.web.policy import OPT_OUT, Policy
 from pipelines.web.records import (
     BANNED,
@@ -34,9 +40,10 @@ from pipelines.web.settings import Network
 from pipelines.web.store import PageStore, request_key
 from pipelines.web.wayback import Capture, IndexPage, IndexQuery
 
+T = TypeVar("T")
 Report = Callable[[Request, Outcome], None]
 
-# These say nothing about the page itself. A policy and a ban count their own failures.
+# Failures that do not count towards giving up on a page. Policies and bans have their own counts.
 _NOT_THE_PAGES_FAULT = (
     UNAVAILABLE,
     "robots_unavailable",
@@ -44,183 +51,19 @@ _NOT_THE_PAGES_FAULT = (
     BANNED,
     *OUR_FAULTS,
 )
-# The site has no policy, or it has been read.
+# Reasons for not fetching a live page that do not forbid taking it from the archive.
 _NO_OBJECTION = (DEAD_HOST, "bad_url", "crawl_delay_too_long")
 
 
-class Crawl:
-    def __init__(self, store: PageStore, network: Network) -> None:
-        self._store, self._network = store, network
-        self._wire = Wire(network)
-        self.strikes = Strikes(store.journal, network.max_runs)
-        self._hosts, self._services = Hosts(self._wire), Services(self._wire)
-        self.sites = Sites(store, network, self._hosts, self.strikes)
-        self.archive = Archive(store, network, self._services)
-        self._nearest: dict[Request, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._yielding: set[str | Failure] = set()
-        self._denied: list[tuple[Request, Outcome, Streak]] = []
-        self._refreshing = False
-        self._wire.probes += [self._services.answers, self._hosts.witness_answers]
-
-    def close(self) -> None:
-        self._wire.close()
-        self._hosts.close()
-        self._services.close()
-
-    async def run(
-        self, requests: list[Request], report: Report, refresh: bool
-    ) -> dict[Request, Outcome]:
-        """Report every request, and return those outcomes that the batch's end has changed."""
-        self._refreshing, self._denied = refresh, []
-        self.sites.start_batch()
-        self._nearest.clear()
-        hosts = defaultdict(list)
-        for request in requests:
-            if request.via == "live":
-                hosts[origin_of(request.url)].append(request)
-        for origin, pages in hosts.items():
-            if self.sites.bans.has_banned(str(origin)):
-                # A closed section looks like a ban, and must not hold back the rest in every run.
-                pages.sort(key=self._place_after_ban)
-        archived = [request for request in requests if request.via == "archive"]
-        # A host takes one worker, however many pages it has; the longest starts first. Requests
-        # that need the slow index have their own workers, and do not hold up playback.
-        queues = [
-            sorted(hosts.values(), key=len, reverse=True),
-            [[request] for request in archived if not request.attempt],
-            [[request] for request in archived if request.attempt],
-        ]
-        try:
-            async with asyncio.TaskGroup() as group:
-                for queue in queues:
-                    shared = iter(queue)
-                    for _ in queue[: self._network.connections * HOSTS_PER_CONNECTION]:
-                        group.create_task(self._work(shared, report))
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None
-        return {
-            request: self._keep(request, self._after_denial(outcome, streak))
-            for request, outcome, streak in self._denied
-        }
-
-    def _place_after_ban(self, request: Request) -> tuple[bool, int]:
-        stored = self._store.get(request)
-        return bool(stored and stored.captured_at), zlib.crc32(request_key(request).encode())
-
-    def _after_denial(self, outcome: Outcome, streak: Streak) -> Outcome:
-        """A denial is the page's own only if it did not turn out to be the start of a ban."""
-        ban = self.sites.bans.obstacle(str(origin_of(outcome.final_url)), outcome.final_url)
-        return (
-            replace(outcome, status=ban.status, reason=BANNED) if ban and streak.banned else outcome
-        )
-
-    async def _work(self, queue: Iterator[list[Request]], report: Report) -> None:
-        for requests in queue:
-            for request in requests:
-                report(request, await self._settle(request))
-                # A long run of refusals never waits, and would hold up every other host.
-                await asyncio.sleep(0)
-
-    async def _settle(self, request: Request, reuse: bool = False) -> Outcome:
-        if request.via == "live" or request.attempt:
-            return await self._fetch(request)
-        # Every later attempt needs attempt 0, and they should share one fetch of it.
-        async with self._nearest[request]:
-            stored = self._store.get(request) if reuse else None
-            if stored and stored.status != "retry" and stored.reason != PRIVATE:
-                return stored
-            return await self._fetch(request)
-
-    async def _fetch(self, request: Request) -> Outcome:
-        if request.via == "archive":
-            return self._keep(request, await self._archived(request))
-        outcome = await self.sites.page(request.url)
-        origin = str(origin_of(outcome.final_url))
-        if outcome.reason in DENIALS:
-            self._denied.append((request, outcome, self.sites.bans.streak(origin)))
-            return replace(outcome, status="retry")
-        # Sitemaps and feeds, which are what is refreshed, are often exempt from a ban.
-        if outcome.status == "ok" and not self._refreshing:
-            self.sites.bans.served(origin, outcome.final_url)
-        return self._keep(request, outcome)
-
-    def _keep(self, request: Request, outcome: Outcome) -> Outcome:
-        key = request_key(request)
-        if request.via == "archive":
-            key = f"{self._services.base} {key}"
-        if self._is_strike(request, outcome) and self.strikes.is_last(key):
-            outcome = replace(outcome, status="gone")
-        old = self._store.get(request)
-        had = old is not None and old.status == "ok"
-        if outcome.status == "ok":
-            self.strikes.forgive(key)
-            if request.via == "live" and not had:
-                self._yielding.add(origin_of(request.url))
-        # A refresh that fails for now must not cost the page that we have.
-        if not (outcome.status == "retry" and had):
-            self._store.put(request, outcome)
-        return outcome
-
-    def _is_strike(self, request: Request, outcome: Outcome) -> bool:
-        # A host that gives some new pages each run, and then throttles, will give them all in time.
-        rationed = outcome.reason == HOST_FAILING and origin_of(request.url) in self._yielding
-        return outcome.status == "retry" and not (
-            rationed or outcome.reason in _NOT_THE_PAGES_FAULT
-        )
-
-    async def _archived(self, request: Request) -> Outcome:
-        if objection := await self._objection(request.url):
-            return objection
-        if request.attempt:
-            outcome = await self._another_capture(request)
-        else:
-            outcome = await self.archive.play(request.url, request.near)
-        if outcome.status == "ok" and outcome.final_url != request.url:
-            objection = await self._objection(outcome.final_url)
-            if objection and objection.reason != PRIVATE:
-                return objection
-        return outcome
-
-    async def _objection(self, url: str) -> Outcome | None:
-        """The live site's refusal, or the doubt about one. A dead host has no objection."""
-        live = self._store.get(Request(url))
-        if live and live.reason in ("robots", OPT_OUT) and not self._is_lifted(live):
-            return Outcome("refused", live.reason, live.final_url)
-        obstacle = await self.sites.obstacle(url)
-        if obstacle and not (obstacle.status == "gone" and obstacle.reason in _NO_OBJECTION):
-            return obstacle
-        denied = live and live.reason in (BANNED, CHALLENGE)
-        return Outcome(live.status, live.reason, url) if live and denied else None
-
-    @staticmethod
-    def _is_lifted(live: Outcome) -> bool:
-        """With `retry`, a policy is read again. A page's own opt-out holds until the page is."""
-        return live.status == "retry" and not live.captured_at
-
-    async def _another_capture(self, request: Request) -> Outcome:
-        first = await self._settle(replace(request, attempt=0), reuse=True)
-        if first.status in ("retry", "refused") or first.reason == "archive_excluded":
-            return first
-        captures = await self.archive.captures(request.url, request.near)
-        if isinstance(captures, Outcome):
-            return captures
-        tried = re.sub(r"\D", "", first.captured_at or "")
-        others = wayback.other_captures(captures, request.near, tried)
-        if len(others) < request.attempt:
-            return Outcome("gone", "no_capture", request.url)
-        capture = others[request.attempt - 1]
-        return await self.archive.play(capture.url, capture.timestamp)
-
-
-T = TypeVar("T")
-
-
 class Fetcher:
-    """One run: rate limits hold across its batches, and a failure counts once, if it ends well."""
+    """One run of fetching. Rate limits hold across its batches.
+
+    A page that fails counts one failed run towards `max_runs`, unless the run is interrupted.
+    """
 
     def __init__(self, store: PageStore, network: Network) -> None:
         self._store, self._network = store, network
-        self._started: tuple[Crawl, asyncio.AbstractEventLoop] | None = None
+        self._started: tuple[_Downloader, asyncio.AbstractEventLoop] | None = None
         self._asked_again: set[Request] = set()
         if not network.offline:
             store.begin_run(network.wayback_url.rstrip("/"), network.retry)
@@ -247,7 +90,7 @@ class Fetcher:
             stored = self._store.get(request)
             if self._network.offline:
                 outcomes[request] = stored or Outcome("retry", "offline", request.url)
-            elif stored and not refresh and self._stands(stored):
+            elif stored and not refresh and self._is_reusable(stored):
                 outcomes[request] = stored
         if missing := [request for request in asked if request not in outcomes]:
             outcomes.update(self._download(missing, refresh))
@@ -279,12 +122,12 @@ class Fetcher:
         if self._network.offline:
             return Outcome("retry", "offline")
         page = self._run(self._start()[0].archive.index(query))
-        # An answer that has to be refreshed is of an open period, and must not stand once it ends.
+        # `refresh` is for a period that has not ended, whose incomplete list must not be stored.
         if isinstance(page, IndexPage) and not refresh:
             self._store.journal.put(key, page._asdict())
         return page
 
-    def _stands(self, outcome: Outcome) -> bool:
+    def _is_reusable(self, outcome: Outcome) -> bool:
         lifted = outcome.reason == PRIVATE and self._network.allow_private
         return outcome.status != "retry" and not lifted
 
@@ -311,9 +154,9 @@ class Fetcher:
             changed = self._run(self._start()[0].run(requests, report, refresh))
         return outcomes | changed
 
-    def _start(self) -> tuple[Crawl, asyncio.AbstractEventLoop]:
+    def _start(self) -> tuple["_Downloader", asyncio.AbstractEventLoop]:
         if not self._started:
-            self._started = Crawl(self._store, self._network), asyncio.new_event_loop()
+            self._started = _Downloader(self._store, self._network), asyncio.new_event_loop()
         return self._started
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
@@ -328,6 +171,173 @@ class Fetcher:
             finally:
                 loop.call_soon_threadsafe(task.cancel)
         return done.result()
+
+
+class _Downloader:
+    """The network side of a `Fetcher`: schedules a batch, and stores each outcome."""
+
+    def __init__(self, store: PageStore, network: Network) -> None:
+        self._store, self._network = store, network
+        self._sender = Sender(network)
+        self.strikes = Strikes(store.journal, network.max_runs)
+        self._hosts, self._services = Hosts(self._sender), Services(self._sender)
+        self.sites = Sites(store, network, self._hosts, self.strikes)
+        self.archive = Archive(store, network, self._services)
+        self._nearest: dict[Request, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._productive: set[str | Failure] = set()
+        self._denied: list[tuple[Request, Outcome, Streak]] = []
+        self._refreshing = False
+        self._sender.probes += [self._services.answers, self._hosts.last_host_answers]
+
+    def close(self) -> None:
+        self._sender.close()
+        self._hosts.close()
+        self._services.close()
+
+    async def run(
+        self, requests: list[Request], report: Report, refresh: bool
+    ) -> dict[Request, Outcome]:
+        """Report every request, and return those outcomes that the batch's end has changed."""
+        self._refreshing, self._denied = refresh, []
+        self.sites.start_batch()
+        self._nearest.clear()
+        hosts = defaultdict(list)
+        for request in requests:
+            if request.via == "live":
+                hosts[origin_of(request.url)].append(request)
+        for origin, pages in hosts.items():
+            if self.sites.bans.has_banned(str(origin)):
+                # A members-only section looks like a ban. Pages that were denied before go last,
+                # so that they do not block the site's other pages in every run.
+                pages.sort(key=self._place_after_ban)
+        archived = [request for request in requests if request.via == "archive"]
+        # A host takes one worker, however many pages it has; the longest starts first. Requests
+        # that need the slow index have their own workers, and do not hold up playback.
+        queues = [
+            sorted(hosts.values(), key=len, reverse=True),
+            [[request] for request in archived if not request.attempt],
+            [[request] for request in archived if request.attempt],
+        ]
+        try:
+            async with asyncio.TaskGroup() as group:
+                for queue in queues:
+                    shared = iter(queue)
+                    for _ in queue[: self._network.connections * HOSTS_PER_CONNECTION]:
+                        group.create_task(self._work(shared, report))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return {
+            request: self._keep(request, self._after_denial(outcome, streak))
+            for request, outcome, streak in self._denied
+        }
+
+    def _place_after_ban(self, request: Request) -> tuple[bool, int]:
+        stored = self._store.get(request)
+        return bool(stored and stored.captured_at), zlib.crc32(request_key(request).encode())
+
+    def _after_denial(self, outcome: Outcome, streak: Streak) -> Outcome:
+        """If a ban followed this denial, blame the ban and not the page."""
+        ban = self.sites.bans.obstacle(str(origin_of(outcome.final_url)), outcome.final_url)
+        return (
+            replace(outcome, status=ban.status, reason=BANNED) if ban and streak.banned else outcome
+        )
+
+    async def _work(self, queue: Iterator[list[Request]], report: Report) -> None:
+        for requests in queue:
+            for request in requests:
+                report(request, await self._resolve(request))
+                # Refusals make no request, so a long series of them would block other hosts.
+                await asyncio.sleep(0)
+
+    async def _resolve(self, request: Request, reuse: bool = False) -> Outcome:
+        if request.via == "live" or request.attempt:
+            return await self._fetch(request)
+        # Every later attempt needs attempt 0, and they should share one fetch of it.
+        async with self._nearest[request]:
+            stored = self._store.get(request) if reuse else None
+            if stored and stored.status != "retry" and stored.reason != PRIVATE:
+                return stored
+            return await self._fetch(request)
+
+    async def _fetch(self, request: Request) -> Outcome:
+        if request.via == "archive":
+            return self._keep(request, await self._archived(request))
+        outcome = await self.sites.page(request.url)
+        origin = str(origin_of(outcome.final_url))
+        if outcome.reason in DENIALS:
+            self._denied.append((request, outcome, self.sites.bans.streak(origin)))
+            return replace(outcome, status="retry")
+        # Only sitemaps and feeds are refreshed. Bans often spare them, so they prove nothing.
+        if outcome.status == "ok" and not self._refreshing:
+            self.sites.bans.served(origin, outcome.final_url)
+        return self._keep(request, outcome)
+
+    def _keep(self, request: Request, outcome: Outcome) -> Outcome:
+        key = request_key(request)
+        if request.via == "archive":
+            key = f"{self._services.base} {key}"
+        if self._is_strike(request, outcome) and self.strikes.is_last(key):
+            outcome = replace(outcome, status="gone")
+        old = self._store.get(request)
+        had = old is not None and old.status == "ok"
+        if outcome.status == "ok":
+            self.strikes.forgive(key)
+            if request.via == "live" and not had:
+                self._productive.add(origin_of(request.url))
+        # A refresh that fails for now must not cost the page that we have.
+        if not (outcome.status == "retry" and had):
+            self._store.put(request, outcome)
+        return outcome
+
+    def _is_strike(self, request: Request, outcome: Outcome) -> bool:
+        # A host that gives some new pages each run, and then throttles, will give them all in time.
+        throttled = outcome.reason == HOST_FAILING and origin_of(request.url) in self._productive
+        return outcome.status == "retry" and not (
+            throttled or outcome.reason in _NOT_THE_PAGES_FAULT
+        )
+
+    async def _archived(self, request: Request) -> Outcome:
+        if objection := await self._objection(request.url):
+            return objection
+        if request.attempt:
+            outcome = await self._another_capture(request)
+        else:
+            outcome = await self.archive.play(request.url, request.near)
+        if outcome.status == "ok" and outcome.final_url != request.url:
+            objection = await self._objection(outcome.final_url)
+            if objection and objection.reason != PRIVATE:
+                return objection
+        return outcome
+
+    async def _objection(self, url: str) -> Outcome | None:
+        """Why the live site forbids, or may forbid, using an archived copy. A dead host cannot."""
+        live = self._store.get(Request(url))
+        if live and live.reason in ("robots", OPT_OUT) and not self._is_lifted(live):
+            return Outcome("refused", live.reason, live.final_url)
+        obstacle = await self.sites.obstacle(url)
+        if obstacle and not (obstacle.status == "gone" and obstacle.reason in _NO_OBJECTION):
+            return obstacle
+        denied = live and live.reason in (BANNED, CHALLENGE)
+        return Outcome(live.status, live.reason, url) if live and denied else None
+
+    @staticmethod
+    def _is_lifted(live: Outcome) -> bool:
+        """`retry` lifts a refusal by robots.txt. A page's opt-out holds until it is refetched."""
+        return live.status == "retry" and not live.captured_at
+
+    async def _another_capture(self, request: Request) -> Outcome:
+        first = await self._resolve(replace(request, attempt=0), reuse=True)
+        if first.status in ("retry", "refused") or first.reason == "archive_excluded":
+            return first
+        captures = await self.archive.captures(request.url, request.near)
+        if isinstance(captures, Outcome):
+            return captures
+        tried = re.sub(r"\D", "", first.captured_at or "")
+        others = wayback.other_captures(captures, request.near, tried)
+        if len(others) < request.attempt:
+            return Outcome("gone", "no_capture", request.url)
+        capture = others[request.attempt - 1]
+        return await self.archive.play(capture.url, capture.timestamp)
 
 
 def _queue(request: Request) -> str:

@@ -1,6 +1,7 @@
 """Append-only WARC files of responses and notes, and a SQLite index of the notes.
 
-The files are the truth. The index is a cache of them, and is rebuilt whenever it is in doubt.
+A note is a key with a JSON value, such as a request's outcome; the last note for a key counts.
+The index holds nothing that the WARC files lack, so it is rebuilt from them if it is damaged.
 """
 
 import json
@@ -29,13 +30,11 @@ PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS notes (key TEXT PRIMARY KEY, value TEXT, crc INTEGER) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS files (name TEXT PRIMARY KEY, size INTEGER);
 """
-
-
 _LOOK_UP = "SELECT value, crc FROM notes WHERE key = ?"
 
 
 def _checksum(key: str, text: str) -> int:
-    """SQLite checks the shape of its pages, but would give a changed value without a word."""
+    """SQLite detects damage to its own structure, but not to a stored value."""
     return zlib.crc32(f"{key}{text}".encode())
 
 
@@ -48,14 +47,14 @@ class Journal:
         self._folder = folder
         self._file: BinaryIO | None = None
         try:
-            with self._explained():
+            with self._sqlite_errors():
                 self._open_index()
         except _Damaged as error:
             log.warning("Rebuilding the page index from the WARC files: %s.", error.__cause__)
             self._index.close()
             for path in folder.glob("index.sqlite*"):
                 path.unlink()
-            with self._explained():
+            with self._sqlite_errors():
                 self._open_index()
 
     def close(self) -> None:
@@ -64,18 +63,18 @@ class Journal:
                 self._file.close()
 
     def get(self, key: str) -> Any:
-        with self._explained():
+        with self._sqlite_errors():
             row = self._index.execute(_LOOK_UP, (key,)).fetchone()
             if row and row[1] != _checksum(key, row[0]):
                 raise sqlite3.DatabaseError("a note has changed")
         return json.loads(row[0]) if row else None
 
     def notes(self, prefix: str = "") -> Iterator[tuple[str, Any]]:
-        """The notes whose keys start so, a batch at a time, so that they may be put meanwhile."""
+        """The notes whose keys start with `prefix`. The caller may add notes while reading."""
         query = "SELECT key FROM notes WHERE key > ? AND key < ? ORDER BY key LIMIT 1000"
         key, end = prefix, f"{prefix}\U0010ffff"
         while True:
-            with self._explained():
+            with self._sqlite_errors():
                 keys = self._index.execute(query, (key, end)).fetchall()
             if not keys:
                 return
@@ -85,7 +84,7 @@ class Journal:
     def put(self, key: str, value: Any) -> None:
         data = warc.note_record(json.dumps([key, value]).encode())
         name, offset = self._append(data)
-        with self._explained(), self._index:
+        with self._sqlite_errors(), self._index:
             self._index_note(key, value)
             self._index_size(name, offset + len(data))
 
@@ -93,7 +92,7 @@ class Journal:
         return Record(*self._append(warc.response_record(response)), response.digest)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _sqlite_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
@@ -112,8 +111,8 @@ class Journal:
             if self._file:
                 self._file.close()
             # A new file for each run: finished files never change, and offsets are never reused.
-            self._last += 1
-            self._file = (self._folder / f"pages-{self._last:05}.warc.gz").open("xb")
+            self._file_number += 1
+            self._file = (self._folder / f"pages-{self._file_number:05}.warc.gz").open("xb")
         offset = self._file.tell()
         self._file.write(data)
         self._file.flush()
@@ -131,7 +130,7 @@ class Journal:
     def _open_index(self) -> None:
         self._index = sqlite3.connect(self._folder / "index.sqlite", check_same_thread=False)
         self._index.executescript(_SCHEMA)
-        self.get("any key, to see that the table has its columns")
+        self.get("")  # fails if the table lacks a column
         if self._index.execute("PRAGMA quick_check").fetchone() != ("ok",):
             raise sqlite3.DatabaseError("it is damaged")
         files = (path for path in self._folder.iterdir() if _NAME.fullmatch(path.name))
@@ -141,14 +140,17 @@ class Journal:
             type(size) is not int or sizes.get(name, 0) < size for name, size in indexed.items()
         ):
             raise sqlite3.DatabaseError("a file is missing or shorter than it was")
-        self._last = max((int(name[6:-8]) for name in sizes), default=0)
+        self._file_number = max((int(name[6:-8]) for name in sizes), default=0)
         for name in sorted(sizes):
             if sizes[name] > indexed.get(name, 0):
                 with self._index:
-                    self._catch_up(name, indexed.get(name, 0), sizes[name])
+                    self._index_file(name, indexed.get(name, 0), sizes[name])
 
-    def _catch_up(self, name: str, position: int, size: int) -> None:
-        """Index the notes past `position`, except those whose response is lost."""
+    def _index_file(self, name: str, position: int, size: int) -> None:
+        """Index a file's notes from byte `position` on, and cut off a half-written last record.
+
+        A note whose response is lost is left out, so that the page is fetched again.
+        """
         lost: list[range] = []
         for start, end, note in warc.scan(self._folder / name, position):
             if start > position:
@@ -158,15 +160,16 @@ class Journal:
             if note:
                 key, value = json.loads(note)
                 record = value.get("record")
-                # A note that vouches for the whole of what came before cannot outlive a loss.
+                # "whole" marks a --warc file as fully imported. If records before that note were
+                # lost, the note is left out, so that the next run imports the file again.
                 broken = lost and value.get("whole")
-                if not broken and (not record or self._holds(Record(*record), name, lost)):
+                if not broken and (not record or self._is_intact(Record(*record), name, lost)):
                     self._index_note(key, value)
         if position < size:
             os.truncate(self._folder / name, position)
         self._index_size(name, position)
 
-    def _holds(self, record: Record, name: str, lost: list[range]) -> bool:
+    def _is_intact(self, record: Record, name: str, lost: list[range]) -> bool:
         if record.file == name:
             return not any(record.offset in span for span in lost)
         path = self._folder / record.file

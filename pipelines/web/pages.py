@@ -17,9 +17,10 @@ from pipelines.web.store import read_body
 from pipelines.web.urls import host_of
 
 PAGE = pa.schema([(name, pa.string()) for name in ("page", *(f.name for f in fields(Extracted)))])
+# A shard is a byte range of the store. The store only grows, so a rerun gets the same shards.
+_SHARD_BYTES = 4 << 20
 
-
-# CSS rules by host. Those of the longest host that an address is on, or under, apply.
+# CSS rules by host name. A URL gets the rules of its own host, or of its nearest parent domain.
 HostRules = dict[str, dict[str, str | None]]
 
 
@@ -35,10 +36,6 @@ def extract_pages(responses: pa.Table, rules: HostRules, folder: Path) -> pa.Tab
     return pa.Table.from_pylist(rows, PAGE)
 
 
-# Shards are stretches of the store, which only grows, so a later run finds its old shards again.
-_SHARD_BYTES = 4 << 20
-
-
 def page_id(outcome: Outcome) -> str:
     assert outcome.record, "only a stored response has an article"
     return f"{outcome.record.file}:{outcome.record.offset}"
@@ -51,7 +48,7 @@ def full_text(article: Row) -> str:
 
 
 def extractor_versions() -> dict[str, str]:
-    """All that shapes an extracted text, for a release to name."""
+    """The versions of the libraries that shape an extracted text, which a release records."""
     libraries = ("newssum", "selectolax", "trafilatura", "chardet", "pypdfium2")
     return {name: version(name) for name in libraries}
 
@@ -96,7 +93,7 @@ class Pages:
         return self._rows[page_id(outcome)]
 
     def fingerprint(self, outcomes: Iterable[Outcome | None]) -> str:
-        """Names these outcomes and their articles, without reading any."""
+        """A cache key for these outcomes and their articles, made without reading any."""
         return fingerprint([shard.digest for shard in self._shards], list(map(repr, outcomes)))
 
     def close(self) -> None:

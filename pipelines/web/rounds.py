@@ -3,8 +3,9 @@
 A round is judged whole, so no verdict depends on the order in which pages arrived.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pipelines.web.fetcher import Fetcher
 from pipelines.web.pages import Pages
@@ -18,7 +19,7 @@ _ARCHIVE_EXHAUSTED = ("no_capture", "archive_excluded")
 
 @dataclass(slots=True)
 class Search:
-    """The hunt for one page. Without `found`, `stage` and `reason` say why it failed."""
+    """The requests left to try for one page. If none is `found`, `reason` says why."""
 
     plan: Sequence[Request]
     found: Outcome | None = None
@@ -28,19 +29,24 @@ class Search:
 
     @property
     def to_retry(self) -> bool:
-        """Whether a rerun could change the result. An offline run claims no better copy."""
+        """Whether a rerun could change the result. Offline, any copy found is final."""
         return bool(self.postponed) and not (self.found and self.postponed == "offline")
 
     def reject(self, stage: str, reason: str) -> None:
-        # A page that was read and refused says more than a later miss does.
+        # Keep the most telling reason: that a page was rejected, not that another was missing.
         if not self.reason or (self.stage == "fetch" and stage != "fetch"):
             self.stage, self.reason = stage, reason
         self.found = None
 
 
-# Takes the pages just found, by the numbers of their searches, and gives a reason for each
-# search, old or new, whose page is not good.
-Judge = Callable[[Mapping[int, Outcome]], Mapping[int, str]]
+class Round(NamedTuple):
+    """The pages just `found`, by the numbers of their searches, with or without an article.
+
+    The caller adds to `rejected` a reason for each search, of any round, whose page is not good.
+    """
+
+    found: Mapping[int, Outcome]
+    rejected: dict[int, str]
 
 
 def plan_requests(url: str, near: str, prefer: str) -> list[Request]:
@@ -48,18 +54,18 @@ def plan_requests(url: str, near: str, prefer: str) -> list[Request]:
     return [Request(url), *archive] if prefer == "live" else [*archive, Request(url)]
 
 
-def gather(
-    searches: Sequence[Search], fetcher: Fetcher, pages: Pages, judge: Judge | None = None
-) -> None:
+def fetch_rounds(searches: Sequence[Search], fetcher: Fetcher, pages: Pages) -> Iterator[Round]:
+    """Fetch each search's next request, round by round, until every search has ended."""
     last: dict[int, Request] = {}
     while asked := {n: s.plan[0] for n, s in enumerate(searches) if s.plan and not s.found}:
         outcomes = fetcher.fetch(asked.values())
         pages.add(outcome for outcome in outcomes.values() if outcome.status == "ok")
         for number, request in asked.items():
-            _settle(searches[number], request, outcomes[request])
+            _advance(searches[number], request, outcomes[request])
         fresh = {number: found for number in asked if (found := searches[number].found)}
-        # The judge also sees pages without an article, as it may know better what they are.
-        reasons = judge(fresh) if judge and fresh else {}
+        reasons: dict[int, str] = {}
+        if fresh:
+            yield Round(fresh, reasons)
         verdicts = {
             n: ("extract", why) for n, page in fresh.items() if (why := pages.problem(page))
         }
@@ -74,7 +80,17 @@ def gather(
                 search.reject(*verdict)
 
 
-def _settle(search: Search, request: Request, outcome: Outcome) -> None:
+def gather(
+    searches: Sequence[Search],
+    fetcher: Fetcher,
+    pages: Pages,
+    judge: Callable[[Mapping[int, Outcome]], Mapping[int, str]] | None = None,
+) -> None:
+    for found, rejected in fetch_rounds(searches, fetcher, pages):
+        rejected.update(judge(found) if judge else {})
+
+
+def _advance(search: Search, request: Request, outcome: Outcome) -> None:
     search.plan = search.plan[1:]
     if outcome.status == "ok":
         search.found = outcome

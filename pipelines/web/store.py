@@ -51,20 +51,20 @@ class PageStore:
         self._open.close()
 
     def begin_run(self, archive: str, again: Iterable[str] = ()) -> None:
-        """From now on, other archives' misses are to be retried, and outcomes of these reasons."""
+        """From now on, retry outcomes whose reason is in `again`, and other archives' misses."""
         self._again, self._renewed = frozenset(again), set()
         if archive != self._archive:
-            # Noted, so that a later build which does not fetch knows which misses count.
+            # Stored, so that a later offline build knows which archive's misses are final.
             self.journal.put("archive", {"url": archive})
             self._archive = archive
 
     def get(self, request: Request) -> Outcome | None:
-        """What stands for the request. An outcome that no longer does has the status "retry"."""
+        """The stored outcome. One that should be fetched again has the status "retry"."""
         outcome = self._get(request)
-        if request.via == "archive" and not request.attempt and not _is_settled(outcome):
+        if request.via == "archive" and not request.attempt and not _is_page_or_refusal(outcome):
             imported = self._get(replace(request, near=_ANY_TIME))
-            unsettled = not outcome or outcome.status == "retry"
-            if imported and (imported.status == "ok" or (unsettled and imported.status != "retry")):
+            undecided = not outcome or outcome.status == "retry"
+            if imported and (imported.status == "ok" or (undecided and imported.status != "retry")):
                 return imported
         return outcome
 
@@ -90,11 +90,15 @@ class PageStore:
             request = _imported_request(response.url)
             if target := _imported_redirect(response):
                 redirects[request] = target
-            elif not _is_settled(self._get(request)):
+            elif not _is_page_or_refusal(self._get(request)):
                 self._import(request, response)
         for request in redirects:
             outcome = self._follow(request, redirects)
-            if outcome and outcome.status != "retry" and not _is_settled(self._get(request)):
+            if (
+                outcome
+                and outcome.status != "retry"
+                and not _is_page_or_refusal(self._get(request))
+            ):
                 self.put(request, outcome)
         self.journal.put(marker, {"whole": True})
 
@@ -109,7 +113,7 @@ class PageStore:
         for _ in range(_MAX_HOPS):
             request = redirects[request]
             outcome = self._get(request)
-            if _is_settled(outcome) or request not in redirects:
+            if _is_page_or_refusal(outcome) or request not in redirects:
                 return outcome
         return None
 
@@ -143,22 +147,26 @@ def read_body(folder: PathLike, record: Record) -> bytes:
 
 
 def request_key(request: Request) -> str:
-    url = _plain(request.url)
+    url = _normalised(request.url)
     return f"live {url}" if request.via == "live" else f"{request.near}/{request.attempt} {url}"
 
 
-def _plain(url: str) -> str:
+def _normalised(url: str) -> str:
     """One spelling for an address as a wiki cites it and as a WARC file records it."""
     return requote_uri(url.partition("#")[0])
 
 
-def _is_settled(outcome: Outcome | None) -> bool:
+def _is_page_or_refusal(outcome: Outcome | None) -> bool:
     return outcome is not None and outcome.status in ("ok", "refused")
 
 
 def _imported_request(address: str) -> Request:
     asked = wayback.parse_playback(address)
-    return Request(_plain(asked.url), "archive", _ANY_TIME) if asked else Request(_plain(address))
+    return (
+        Request(_normalised(asked.url), "archive", _ANY_TIME)
+        if asked
+        else Request(_normalised(address))
+    )
 
 
 def _imported_redirect(response: Response) -> Request | None:

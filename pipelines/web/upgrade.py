@@ -1,4 +1,4 @@
-"""Format 1 of the store kept bans, and faults on our side, as final. This opens them again."""
+"""Migrates a page store from format 1, which wrongly kept bans and our own faults as final."""
 
 import json
 from pathlib import Path
@@ -6,21 +6,21 @@ from typing import Any
 
 from pipelines.console import log
 from pipelines.web import warc
-from pipelines.web.client.bans import is_challenge
 from pipelines.web.journal import Journal
 from pipelines.web.policy import Policy
 from pipelines.web.records import CHALLENGE, DEAD_HOST, UNREAD_POLICY, origin_of
+from pipelines.web.verdicts import is_challenge
 
 _FROM_A_PROXY = ("http_407", "http_511")
 # AWS WAF sends its challenges as 202 and 405.
 _DENIALS = ("http_403", "http_406", "http_202", "http_405")
 _DOUBTFUL = (*_FROM_A_PROXY, *_DENIALS, *UNREAD_POLICY)
-# Compressed, with its headers. Larger records are not even read.
+# The largest WARC record, compressed, that is checked for being a bot challenge.
 _CHALLENGE_RECORD = 1 << 14
 
 
 def reopen_doubtful(journal: Journal, folder: Path) -> None:
-    """Notes are only added, and the policies last, so a kill leaves it ready to be done again."""
+    """Mark those outcomes for a retry. It can be interrupted and rerun: policies change last."""
     _name_archives(journal, folder)
     policies = {
         key.removeprefix("policy "): Policy(**value)
@@ -58,9 +58,9 @@ def reopen_doubtful(journal: Journal, folder: Path) -> None:
 
 
 def _name_archives(journal: Journal, folder: Path) -> None:
-    """A miss is of the archive that gave captures in the same run, which is to say the same file.
+    """Record which archive each miss came from: the one with captures in the same WARC file.
 
-    Any other may come from a wrong address, and stays unnamed so that it is asked for again.
+    A miss in a run without captures may come from a mistyped archive URL, and is retried.
     """
     archives: dict[str, str] = {}
     misses = set()
@@ -83,7 +83,7 @@ def _doubt(value: dict[str, Any], policies: dict[str, Policy], folder: Path) -> 
     """The reason under which a live outcome is to be asked for again, or ""."""
     reason, url = value["reason"], value["final_url"]
     if reason == "robots":
-        # A group for `news` was taken for ours.
+        # Format 1 took the robots.txt rules for the user agent `news` to be rules for us.
         policy = policies.get(str(origin_of(url)))
         return "robots_unavailable" if policy and not policy.refusal(url) else ""
     if value["status"] != "ok":

@@ -4,11 +4,25 @@ from dataclasses import replace
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 
+from selectolax.lexbor import LexborHTMLParser
+
 from pipelines.web import wayback
-from pipelines.web.client.bans import is_challenge
 from pipelines.web.policy import OPT_OUT, opts_out
 from pipelines.web.records import CHALLENGE, BadBody, Outcome, Response, iso
 from pipelines.web.settings import MAX_BODY
+
+# A bot challenge is a small page with little text, unlike an article that quotes its phrases.
+_CHALLENGE_BYTES, _CHALLENGE_CHARACTERS = 1 << 16, 600
+# Not "enable JavaScript" alone, which many ordinary pages say.
+_CHALLENGE_PHRASES = (
+    *("just a moment...", "attention required!", "checking your browser", "are you a robot"),
+    *("checking if the site connection", "enable javascript and cookies", "you are human"),
+    *("you are a human", "not a robot", "not a bot", "pardon our interruption"),
+    *("unusual traffic from your", "complete the security check", "complete the captcha"),
+    *("you have been blocked", "incapsula incident id", "enable js and disable any ad blocker"),
+    *("the requested url was rejected", "no eres un robot", "no soy un robot", "eres humano"),
+    *("no ets un robot", "no sou un robot", "pas un robot", "kein roboter", "non sei un robot"),
+)
 
 
 def is_temporary(status: int) -> bool:
@@ -49,7 +63,7 @@ def judge_playback(response: Response, asked: wayback.Playback, cap: int) -> Out
         return Outcome("gone" if response.status in (400, 414) else "retry", reason, asked.url)
     outcome = judge_live(response, cap)
     if outcome.reason.startswith(("http_", CHALLENGE)):
-        # An error that was archived will never mend.
+        # An archived error page never changes, so it is not retried.
         outcome = replace(outcome, status="gone", reason=f"archived_{outcome.reason}")
     captured = _capture_time(response, asked)
     url = wayback.captured_url(response, asked.url)
@@ -62,9 +76,34 @@ def judge_playback(response: Response, asked: wayback.Playback, cap: int) -> Out
 
 
 def judge_recorded(response: Response) -> Outcome:
-    """A response of a WARC file, which only its address tells to be the archive's or a site's."""
+    """A response from a WARC file. Its URL tells whether it came from the archive or a site."""
     asked = wayback.parse_playback(response.url)
     return judge_playback(response, asked, MAX_BODY) if asked else judge_live(response, MAX_BODY)
+
+
+def is_challenge(response: Response) -> bool:
+    """Whether this is a CAPTCHA or other bot check in place of the page, whatever its status."""
+    # The marks of Cloudflare and of AWS WAF.
+    marks = {response.headers.get(name) for name in ("cf-mitigated", "x-amzn-waf-action")}
+    if marks & {"challenge", "captcha"}:
+        return True
+    if len(response.raw) > _CHALLENGE_BYTES or response.status in (404, 410, 429):
+        return False
+    try:
+        markup = response.body(_CHALLENGE_BYTES).decode("latin-1").lower()
+    except BadBody:
+        return False
+    phrases = [phrase for phrase in _CHALLENGE_PHRASES if phrase in markup]
+    if not phrases or "<" not in markup or "<rss" in markup or "<feed" in markup:
+        return False
+    page = LexborHTMLParser(markup)
+    page.strip_tags(["script", "style"])
+    text = " ".join(page.root.text(separator=" ").split()) if page.root else ""
+    return len(text) <= _CHALLENGE_CHARACTERS and any(phrase in text for phrase in phrases)
+
+
+def is_denial(response: Response) -> bool:
+    return response.status in (403, 406) or is_challenge(response)
 
 
 def _capture_time(response: Response, asked: wayback.Playback) -> datetime:

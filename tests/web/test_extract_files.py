@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pipelines.errors import NewssumError
 from pipelines.samples import SampleResponse, write_warc
 from pipelines.stages.workers import process_pool
-from pipelines.web.extract import extract_files, extract_safely
-from pipelines.web.extract.batch import Died, isolated
-from pipelines.web.extract.page_files import read_pages
+from pipelines.web.extract import ExtractedRow, extract_files, extract_safely
+from pipelines.web.extract.isolation import Died, isolated
+from pipelines.web.extract.page_files import pages_of
 from tests.commands import error_of, json_lines, newssum
 from tests.invented import headline, prose, source_page
 from tests.web.pdfs import pdf
@@ -51,7 +52,7 @@ def test_every_kind_of_file(tmp_path):
         ("http://a.test/2", "http_404"),
     ]
     assert "passed over 1 " in done.stderr
-    assert next(read_pages([warc])).captured_at.startswith("2026-06-01")
+    assert next(pages_of(warc)).captured_at.startswith("2026-06-01")
 
 
 def test_rows_keep_their_order_on_many_cores(tmp_path):
@@ -79,3 +80,25 @@ def test_native_hangs_and_crashes_in_threads_and_workers(pool):
         with pytest.raises(Died, match="crashed"):
             executor.submit(isolated, os._exit, 139, seconds=30).result()
         assert executor.submit(extract_safely, PAGE).result().text == TEXT
+
+
+def test_html_in_memory_gives_the_rows_of_the_same_files(tmp_path):
+    text = " ".join(prose(1, 9, "es").split()) + " El niño llegó a Logroño."
+    head = '<meta charset="windows-1252"><title>Año récord</title>'
+    html = f"<html>{head}<h1>Año récord</h1><article><p>{text}</p></article>"
+    (path := tmp_path / "a.html").write_text(html, "cp1252")
+    saved, *in_memory, empty = extract_files([path, html, path.read_bytes(), ""], jobs=1)
+    assert (saved["title"], saved["text"]) == ("Año récord", text)
+    assert in_memory == [saved | {"file": ""}] * 2
+    assert [*extract_files(html), *extract_files(path.read_bytes())] == in_memory
+    assert empty["problem"] == "no_article"
+    assert list(saved) == list(ExtractedRow.__annotations__)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [([None], "is no page"), ("Only text. " * 99, "neither a file nor"), ("a.html", "is missing")],
+)
+def test_what_is_neither_a_file_nor_html_is_refused(given, message):
+    with pytest.raises(NewssumError, match=message):
+        list(extract_files(given))

@@ -10,10 +10,10 @@ import pytest
 import dacsa
 from pipelines.errors import NewssumError
 from pipelines.samples import page_html
-from pipelines.web.client.bans import is_challenge
 from pipelines.web.policy import Policy
 from pipelines.web.records import Request, Response, header_dict
 from pipelines.web.settings import Network
+from pipelines.web.verdicts import is_challenge
 from tests.commands import error_of, newssum
 from tests.invented import headline, prose, source_page, story
 from tests.real import real

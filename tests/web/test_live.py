@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import http.client
 import json
 import sys
 import threading
@@ -11,6 +12,7 @@ from itertools import pairwise
 
 import brotli
 import pytest
+from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from pipelines.errors import NewssumError
 from pipelines.web.fetcher import Fetcher
@@ -358,3 +360,14 @@ def test_real_robots_files():
         assert len(policy.sitemaps) >= sum(line.startswith("sitemap: http") for line in lines)
     assert policies["www.theguardian.com"].refusal("https://www.theguardian.com/sendarticle/1")
     assert not policies["www.theguardian.com"].refusal("https://www.theguardian.com/world/1")
+
+
+def test_urllib3_still_has_the_hook_that_the_address_check_overrides():
+    assert "_new_conn" in vars(HTTPConnection)
+    assert "_new_conn" not in vars(HTTPSConnection)
+
+
+def test_nothing_is_sent_if_urllib3_stops_calling_that_hook(client, site, monkeypatch):
+    monkeypatch.setattr(HTTPConnection, "connect", http.client.HTTPConnection.connect)
+    with pytest.raises(NewssumError, match="skips the check for private addresses"):
+        client.one(site.add("/a", PAGE))

@@ -9,7 +9,7 @@ from pipelines.console import log
 from pipelines.web import wayback
 from pipelines.web.client.connections import Exchange
 from pipelines.web.client.pacing import Health, Pace, back_off, retry_after
-from pipelines.web.client.transport import Transport, Wire
+from pipelines.web.client.transport import Sender, Transport
 from pipelines.web.records import OUR_FAULTS, Failure, Response
 from pipelines.web.settings import Network
 
@@ -28,9 +28,9 @@ class Service:
 
 
 class Services:
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
-        self._network = network = wire.network
+    def __init__(self, sender: Sender) -> None:
+        self._sender = sender
+        self._network = network = sender.network
         self.base = network.wayback_url.rstrip("/")
         self._transport = Transport(network, 1, 2 * network.archive_connections)
         self.playback = Service(network.archive_rate, _is_playback_answer)
@@ -54,13 +54,13 @@ class Services:
         """Whether a new connection reaches the archive at all."""
         await self._take_turn(self.playback)
         address = wayback.playback_address(self.base, *_PROBE)
-        return await self._wire.answers(self._exchange(address))
+        return await self._sender.answers(self._exchange(address))
 
     async def get(self, service: Service, address: str) -> Response | Failure:
         """One request with its retries. A failure counts only if the service works otherwise."""
         tries = 0
         while True:
-            await self._wire.health.wait()
+            await self._sender.health.wait()
             await service.health.wait()
             outages = service.health.outages
             result = await self._send(service, address)
@@ -108,7 +108,7 @@ class Services:
         while await self._take_turn(service):
             started = time.monotonic()
             timeout = self._network.archive_timeout
-            result = await self._wire.send(self._transport, self._exchange(address), 2 * timeout)
+            result = await self._sender.send(self._transport, self._exchange(address), 2 * timeout)
             if isinstance(result, Failure):
                 return result
             if result.status == 429 and not wayback.is_capture(result):

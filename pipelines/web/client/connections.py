@@ -55,7 +55,7 @@ class Exchange:
 
 
 class NotPublic(Exception):
-    """No OSError, so that it passes through the HTTP library as it is."""
+    """The host has only private addresses. Not an OSError, which requests would wrap."""
 
 
 @contextmanager
@@ -87,13 +87,30 @@ def _is_public(text: str) -> bool:
 
 
 class _Connection(HTTPConnection):
+    """urllib3 has no public hook between DNS and connecting, so this overrides `_new_conn`."""
+
+    def __init__(self, host: str, *args: Any, **options: Any) -> None:
+        super().__init__(host, *args, **options)
+        # `self.host` drops a final dot, which matters to DNS.
+        self._name_to_resolve = host
+
+    def connect(self) -> None:
+        self._guarded = False
+        super().connect()
+        if not self._guarded:
+            self.close()
+            raise NewssumError(
+                "This version of urllib3 skips the check for private addresses: "
+                "pip install 'urllib3<3'"
+            )
+
     def _new_conn(self) -> socket.socket:
-        """Connect to the very address that was checked, so that DNS cannot change its mind."""
-        _current.exchange.opened_connection = True
+        """Connect to the very address that was checked, since a second DNS answer could differ."""
+        self._guarded = _current.exchange.opened_connection = True
         if self.proxy:
             return super()._new_conn()
         try:
-            *others, last = allowed_addresses(self._dns_host, self.port)
+            *others, last = allowed_addresses(self._name_to_resolve, self.port)
             for address in others[:3]:
                 with suppress(OSError):
                     return self._connect_to(address)

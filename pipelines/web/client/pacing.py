@@ -61,7 +61,7 @@ class Health:
             log.warning("%s does not answer. Pausing until it does.", self._name)
             limit = self._network.outage_limit
             if self._proof == float("-inf"):
-                # It never worked in this run, so someone is probably still watching.
+                # It never worked in this run, so it is probably set up wrongly: give up soon.
                 limit = min(limit, self._network.outage_pause)
             try:
                 while time.monotonic() - failed_at < limit:
@@ -80,7 +80,7 @@ class Health:
 
 
 async def back_off(network: Network, tries: int) -> None:
-    """The last try waits too: other traffic then shows what works, and probes stay rare."""
+    """Wait after the last try too: other requests may then show that the network is up."""
     await asyncio.sleep(network.backoff * (2**tries if tries < network.retries else 1))
 
 

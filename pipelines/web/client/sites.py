@@ -1,12 +1,16 @@
-"""Live sites: each one's policy, read once and kept, and a page through its redirects."""
+"""Fetching politely from live sites: robots.txt, delays, retries, redirects and bans."""
 
 import asyncio
 import time
 from collections import defaultdict
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 
-from pipelines.web.client.bans import Bans, Strikes, is_denial
-from pipelines.web.client.hosts import Hosts, Visit
+from requests.cookies import RequestsCookieJar
+
+from pipelines.web.client.bans import Bans, Strikes
+from pipelines.web.client.connections import Exchange
+from pipelines.web.client.pacing import Pace, back_off, retry_after
+from pipelines.web.client.transport import Sender, Transport
 from pipelines.web.policy import OPT_OUT, Policy
 from pipelines.web.records import (
     BANNED,
@@ -22,8 +26,11 @@ from pipelines.web.records import (
 )
 from pipelines.web.settings import Network
 from pipelines.web.store import PageStore
-from pipelines.web.verdicts import is_temporary, judge_live
+from pipelines.web.verdicts import is_denial, is_temporary, judge_live
 
+# A host spends most of its time waiting out its delay, so one connection serves several.
+HOSTS_PER_CONNECTION = 4
+HOST_FAILING = "host_failing"
 # RFC 9309 asks that 500 KiB of robots.txt be read.
 MAX_POLICY = 1 << 20
 DENIALS = ("http_403", "http_406", CHALLENGE)
@@ -35,13 +42,12 @@ def stored_policy(store: PageStore, origin: str) -> Policy | None:
     return Policy(**value) if value else None
 
 
-def _head(text: str) -> str:
-    """Whole lines only: half of an Allow rule would allow more than the site meant."""
-    return text if len(text) <= MAX_POLICY else text[:MAX_POLICY].rpartition("\n")[0]
-
-
 class Sites:
-    def __init__(self, store: PageStore, network: Network, hosts: Hosts, strikes: Strikes) -> None:
+    """Whole pages: what each site's policy allows, its redirects, and its bans."""
+
+    def __init__(
+        self, store: PageStore, network: Network, hosts: "Hosts", strikes: Strikes
+    ) -> None:
         self._store, self._network, self._hosts, self._strikes = store, network, hosts, strikes
         self.bans = Bans(store.journal, network, strikes)
         self._policies: dict[str, Policy] = {}
@@ -66,9 +72,10 @@ class Sites:
                 continue
             outcome = judge_live(result, self._network.max_decoded_size)
             if outcome.reason in DENIALS:
-                # A site may send us to a challenge on another host. A link shortener is no site.
+                # A challenge on another host counts against the site that sent us there, if that
+                # site has served pages itself. A link shortener has not.
                 origin = str(origin_of(asked))
-                own = origin == origin_of(url) or self.bans.witness(origin)
+                own = origin == origin_of(url) or self.bans.known_page(origin)
                 if ban := await self._denied(asked if own else url, outcome.reason, url):
                     return replace(outcome, status=ban.status, reason=BANNED)
             if outcome.status == "refused":
@@ -94,7 +101,7 @@ class Sites:
         return None
 
     async def policy(self, origin: str, recheck: bool = False) -> Policy:
-        """With `recheck`, an earlier run's failure to read it does not stand."""
+        """With `recheck`, a policy that an earlier run could not read is asked for again."""
         async with self._reading[origin]:
             policy = self._policies.get(origin) or stored_policy(self._store, origin)
             retried = self._network.retry
@@ -112,25 +119,27 @@ class Sites:
                 self._hosts.slow_down(origin, policy.delay)
             return policy
 
-    async def _denied(self, url: str, reason: str, wall: str) -> Outcome | None:
-        """The ban, if the site denies us and not this one address, which led to `wall`."""
+    async def _denied(self, url: str, reason: str, denied_at: str) -> Outcome | None:
+        """The ban, if the site denies every page and not only `url`, which ended at `denied_at`."""
         origin = str(origin_of(url))
         if not self.bans.obstacle(origin, url):
             streak = self.bans.streak(origin)
             streak.denials += 1
-            witness = self.bans.witness(origin) or f"{origin}/"
-            if self._policies.get(origin, Policy()).refusal(witness):
-                witness = f"{origin}/robots.txt"
-            # A cache may go on serving the witness while the site behind it denies all else.
-            if streak.denials >= self._network.host_failures or await self._denies(witness, wall):
+            known_page = self.bans.known_page(origin) or f"{origin}/"
+            if self._policies.get(origin, Policy()).refusal(known_page):
+                known_page = f"{origin}/robots.txt"
+            # A cache may go on serving the known page while the site behind it blocks all others.
+            if streak.denials >= self._network.host_failures or await self._denies(
+                known_page, denied_at
+            ):
                 self._ban(origin, reason)
         return self.bans.obstacle(origin, url)
 
-    async def _denies(self, url: str, wall: str) -> bool:
+    async def _denies(self, url: str, denied_at: str) -> bool:
         result = await self._hosts.get(url, Visit(self._network.page_timeout))
         if not isinstance(result, Response):
             return False
-        sent_there = (result.redirect() or "").partition("?")[0] == wall.partition("?")[0]
+        sent_there = (result.redirect() or "").partition("?")[0] == denied_at.partition("?")[0]
         return sent_there or is_denial(result) or result.status == 429
 
     def _ban(self, origin: str, reason: str) -> None:
@@ -204,3 +213,123 @@ class Sites:
                     return Failure(str(error), temporary=True)
             url = target
         return ""
+
+
+@dataclass
+class _Host:
+    pace: Pace
+    failures: int = 0
+    our_fault: str = ""
+    banned: bool = False
+
+
+@dataclass
+class Visit:
+    """The time limit and cookies that a page's redirects share."""
+
+    seconds_left: float
+    cookies: RequestsCookieJar = field(default_factory=RequestsCookieJar)
+
+
+class Hosts:
+    """Single requests: one at a time to each host, with its delay and with retries."""
+
+    def __init__(self, sender: Sender) -> None:
+        self._sender = sender
+        self._network = network = sender.network
+        self._transport = Transport(network, network.connections * HOSTS_PER_CONNECTION, 1)
+        self._slots = asyncio.Semaphore(network.connections)
+        self._hosts: dict[str, _Host] = defaultdict(lambda: _Host(Pace(network.host_delay)))
+        self._last_origin = ""
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def forget_failures(self) -> None:
+        for host in self._hosts.values():
+            host.failures, host.our_fault = 0, ""
+
+    def slow_down(self, origin: str, delay: float) -> None:
+        pace = self._host(origin).pace
+        pace.gap = max(pace.gap, min(delay, self._network.max_crawl_delay))
+
+    def leave_alone(self, origin: str) -> None:
+        """For the rest of the run, even if requests are waiting for their turn."""
+        self._host(origin).banned = True
+
+    async def last_host_answers(self) -> bool:
+        """Whether the host that answered last still does."""
+        if not (origin := self._last_origin):
+            return False
+        pace = self._host(origin).pace
+        async with pace.turn:
+            if self._is_too_long(pace) or self._host(origin).banned:
+                return False
+            await pace.wait()
+            answers = await self._sender.answers(self._exchange(f"{origin}/robots.txt"))
+            pace.mark()
+        return answers
+
+    async def get(self, url: str, visit: Visit) -> Response | Failure:
+        """One hop with its retries. A failure counts only if our own connection was sound."""
+        origin = str(origin_of(url))
+        host = self._host(origin)
+        tries, started = 0, time.monotonic()
+        while True:
+            await self._sender.health.wait()
+            outages = self._sender.health.outages
+            if (result := await self._send(url, host, visit)) is None:
+                return Failure(host.our_fault or HOST_FAILING, temporary=True)
+            failed_at = time.monotonic()
+            if isinstance(result, Response):
+                self._last_origin = origin
+                if not is_temporary(result.status):
+                    host.failures, host.our_fault = 0, ""
+                    visit.seconds_left -= result.seconds
+                    return result
+            elif not result.temporary:
+                return result
+            await back_off(self._network, tries)
+            if isinstance(result, Failure):
+                await self._sender.check(failed_at)
+                if self._sender.health.outages != outages:
+                    tries = 0
+                    continue
+            if (tries := tries + 1) > self._network.retries:
+                host.failures += isinstance(result, Failure) or result.status == 429
+                if isinstance(result, Failure):
+                    result = self._sender.blamed(result, started)
+                    host.our_fault = result.reason if result.reason in OUR_FAULTS else ""
+                return result
+
+    async def _send(self, url: str, host: _Host, visit: Visit) -> Response | Failure | None:
+        """None if the host is to be left alone, which the request before this one may decide."""
+        async with host.pace.turn:
+            failing = host.failures >= self._network.host_failures
+            if failing or host.banned or self._is_too_long(host.pace):
+                return None
+            await host.pace.wait()
+            if host.banned:
+                return None
+            async with self._slots:
+                exchange = replace(self._exchange(url), cookies=visit.cookies)
+                result = await self._sender.send(self._transport, exchange, visit.seconds_left)
+            # The delay runs from the end of a response, so that a slow host gets its rest too.
+            host.pace.mark()
+            if isinstance(result, Response) and is_temporary(result.status):
+                host.pace.pause(retry_after(result))
+        return result
+
+    def _is_too_long(self, pace: Pace) -> bool:
+        return pace.remaining > max(self._network.max_crawl_delay, pace.gap)
+
+    def _exchange(self, url: str) -> Exchange:
+        return Exchange(url, self._network.read_timeout, self._network.allow_private)
+
+    def _host(self, origin: str) -> _Host:
+        return self._hosts[origin.partition("://")[2]]
+
+
+def _head(text: str) -> str:
+    """Whole lines only: half of an Allow rule would allow more than the site meant."""
+    return text if len(text) <= MAX_POLICY else text[:MAX_POLICY].rpartition("\n")[0]

@@ -1,4 +1,4 @@
-"""One guarded GET as a coroutine, with the watch on our own connection."""
+"""Sending one GET request, and telling whether a failure is the site's or our network's."""
 
 import asyncio
 import re
@@ -102,7 +102,7 @@ class Transport:
             exchange.rules_out.add(UNTRUSTED)
         timeout = (self._network.connect_timeout, exchange.read_timeout)
         with self._adapter.send(request, stream=True, timeout=timeout, proxies=proxies) as reply:
-            # Within TLS only the site can speak. 511 is the login page of a network.
+            # A proxy (407) or a network's login page (511) can answer only plain HTTP.
             status = reply.status_code
             if not secure and status in (407, 511) and "memento-datetime" not in reply.headers:
                 return _PROXY_REFUSES
@@ -137,7 +137,7 @@ class Transport:
     def _from_proxy(self, url: str, status: int) -> Failure:
         if status not in _GATEWAY_ERRORS:
             return _PROXY_REFUSES
-        # Behind some proxies no outside name resolves, so the archive's must, to prove anything.
+        # Behind some proxies no outside name resolves: a host is dead only if the archive's does.
         archive = urlsplit(self._network.wayback_url).hostname or ""
         unknown = _look_up(urlsplit(url).hostname or "") == socket.EAI_NONAME
         dead = unknown and re.search(r"\.[a-z]+$", archive) and _look_up(archive) is None
@@ -156,7 +156,9 @@ def _look_up(host: str) -> int | None:
 Probe = Callable[[], Awaitable[bool]]
 
 
-class Wire:
+class Sender:
+    """Sends requests on threads, and tells our own network's faults from those of a site."""
+
     def __init__(self, network: Network) -> None:
         network.user_agent()
         self.network = network
@@ -193,7 +195,7 @@ class Wire:
         return result
 
     def blamed(self, failure: Failure, since: float) -> Failure:
-        """The failure as our own fault, unless the like of it has worked with another host."""
+        """Blame our own side for a suspect failure, unless another host's answer rules that out."""
         # Our certificates stay as they are for the run, while a network comes and goes.
         since = 0.0 if failure.suspect == UNTRUSTED else since
         if failure.suspect and self._ruled_out.get(failure.suspect, -1.0) < since:

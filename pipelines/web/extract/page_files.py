@@ -1,18 +1,46 @@
-"""Pages from the user's files: HTML and PDF, gzipped or not, WARC files, and folders of them."""
+"""The user's own pages: HTML in memory, HTML, PDF and WARC files, and folders of them."""
 
 import gzip
 import os
+import re
+import reprlib
 import zlib
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict, cast
 
 from pipelines.console import log
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
 from pipelines.web.extract.document import MAX_BYTES
+from pipelines.web.extract.isolation import extract_safely
+from pipelines.web.extract.records import Extracted, Rules
 
 _SUFFIXES = (".html", ".htm", ".xhtml", ".shtml", ".pdf", ".warc")
+_TAG = re.compile(r"<[a-zA-Z!?]")
+# Starting a process takes as long as some dozens of pages, so one more starts after each so many.
+_PAGES_PER_PROCESS = 32
+
+Source = PathLike | bytes
+
+
+class ExtractedRow(TypedDict):
+    """One page's article. If it has none, `problem` says why."""
+
+    #: Empty for a page that was given in memory.
+    file: str
+    url: str
+    title: str
+    #: The day of publication, as YYYY-MM-DD.
+    date: str | None
+    language: str
+    summary: str
+    #: "page" for a standfirst that the page shows, "meta" for a description in its metadata.
+    summary_origin: str | None
+    text: str
+    problem: str | None
 
 
 class PageFile(NamedTuple):
@@ -25,6 +53,46 @@ class PageFile(NamedTuple):
     body: bytes = b""
     # Why this is no page to extract: `http_404` and the like, or `damaged_file`.
     problem: str | None = None
+
+
+def extract_files(
+    paths: Source | Iterable[Source], jobs: int | None = None, rules: Rules | None = None
+) -> Iterator[ExtractedRow]:
+    """Extract the title, date, standfirst and text of news pages. Nothing is fetched.
+
+    Args:
+        paths: One input or a list of them. Each is an HTML, PDF or WARC file (gzipped or not), a
+            folder of them, a page's HTML as a string, or the bytes of an HTML or PDF file.
+        jobs: The most processes to use. The default is one for each core.
+        rules: CSS selectors for the parts of an outlet's pages that are not found without them.
+
+    Yields:
+        An `ExtractedRow` dict for each page, in input order. A page that has no article, or that
+        hangs or crashes the parser, gives a row with a `problem`.
+
+    Example:
+        >>> for row in newssum.extract(["saved/", "<html><h1>Floods in Girona</h1>...</html>"]):
+        ...     print(row["title"], row["problem"])
+    """
+    from pipelines.stages.workers import job_count
+
+    count = job_count(jobs)
+    given = [paths] if isinstance(paths, str | bytes | os.PathLike) else paths
+    sources = [source for each in given for source in _expanded(each)]
+    pages = (page for source in sources for page in _pages_in(source))
+    waiting: deque[Future[ExtractedRow]] = deque()
+    # The threads only wait, each for its own child process.
+    with ThreadPoolExecutor(count) as pool:
+        try:
+            for number, page in enumerate(pages):
+                waiting.append(pool.submit(_row, page, rules))
+                extra_processes = number // _PAGES_PER_PROCESS
+                while len(waiting) > (extra_processes if extra_processes < count else 4 * count):
+                    yield waiting.popleft().result()
+        except NewssumError:
+            yield from (future.result() for future in waiting)
+            raise
+        yield from (future.result() for future in waiting)
 
 
 def page_suffix(path: Path) -> str | None:
@@ -43,11 +111,6 @@ def list_page_files(paths: Iterable[PathLike]) -> list[Path]:
     return files
 
 
-def read_pages(paths: Iterable[PathLike]) -> Iterator[PageFile]:
-    for path in list_page_files(paths):
-        yield from pages_of(path)
-
-
 def pages_of(path: Path) -> Iterator[PageFile]:
     """The file's kind is told by its content, whatever its name."""
     name = os.fsencode(path).decode(errors="replace")
@@ -61,6 +124,36 @@ def pages_of(path: Path) -> Iterator[PageFile]:
         yield PageFile(name, problem="damaged_file")
         return
     yield from _archived(path, name) if start == b"WARC/" else [PageFile(name, body=body)]
+
+
+def _expanded(given: object) -> Sequence[Path | str | bytes]:
+    """The files that a path names, or else the page itself."""
+    if isinstance(given, bytes):
+        return [given]
+    if not isinstance(given, str | os.PathLike):
+        raise NewssumError(f"{reprlib.repr(given)} is no page: give a path, or HTML as a string.")
+    # Unlike `Path.exists`, this does not fail on a name that is too long.
+    if isinstance(given, str) and not os.path.exists(given):  # noqa: PTH110
+        if _TAG.search(given) or not given.strip():
+            return [given]
+        if len(given) > 200 or "\n" in given:
+            raise NewssumError(f"{reprlib.repr(given)} is neither a file nor HTML: give either.")
+    return list_page_files([given])
+
+
+def _pages_in(source: Path | str | bytes) -> Iterable[PageFile]:
+    if isinstance(source, str):
+        # The byte order mark overrules a <meta charset> that the text still has.
+        source = source.removeprefix("\ufeff").encode("utf-8-sig", "replace")
+    return pages_of(source) if isinstance(source, Path) else [PageFile("", body=source)]
+
+
+def _row(page: PageFile, rules: Rules | None) -> ExtractedRow:
+    if page.problem:
+        found = Extracted(problem=page.problem, url=page.url)
+    else:
+        found = extract_safely(page.body, page.url, page.content_type, rules)
+    return cast(ExtractedRow, {"file": page.name, "url": found.url} | vars(found))
 
 
 def _in_folder(folder: Path) -> list[Path]:

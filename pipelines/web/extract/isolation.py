@@ -1,4 +1,7 @@
-"""Extract many pages in child processes, so that a hang or a crash costs only its own page."""
+"""Extraction in a child process, so that a hang or a crash in native code costs only one page.
+
+The child is a plain subprocess: that works from any thread and from inside a pool's worker.
+"""
 
 import atexit
 import faulthandler
@@ -8,22 +11,16 @@ import signal
 import subprocess
 import sys
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from pipelines.console import log
 from pipelines.errors import NewssumError
-from pipelines.files import PathLike, as_paths
 from pipelines.web.extract.article import extract_article
 from pipelines.web.extract.records import Extracted, Rules
 
-# Calls made in a child process, so that a hang or a crash in native code costs one call only.
-#
-# The child is a plain subprocess: that works from any thread and from inside a pool's worker.
-
+SECONDS = 60.0
 Result = TypeVar("Result")
 _Child = subprocess.Popen[bytes]
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
@@ -34,6 +31,26 @@ _idle: dict[int, list[_Child]] = {}
 
 class Died(Exception):
     """The call ended its process. The argument is "too_slow" or "crashed"."""
+
+
+def extract_safely(
+    body: bytes,
+    url: str = "",
+    content_type: str = "",
+    rules: Rules | None = None,
+    seconds: float = SECONDS,
+) -> Extracted:
+    """`extract_article` in a child process: a page that hangs or crashes it gets a `problem`."""
+    try:
+        return isolated(extract_article, body, url, content_type, rules, seconds=seconds)
+    except Died as death:
+        return Extracted(problem=str(death), url=url)
+    except (NewssumError, ImportError, OSError):
+        # These are faults of the installation or the machine, not of this page.
+        raise
+    except Exception as error:
+        log.warning("The extractor failed on %r: %r", url or "a page", error)
+        return Extracted(problem="crashed", url=url)
 
 
 def isolated(function: Callable[..., Result], *arguments: Any, seconds: float) -> Result:
@@ -125,65 +142,3 @@ def _stop(child: _Child) -> None:
 def _stop_idle() -> None:
     for child in _idle.pop(os.getpid(), []):
         _stop(child)
-
-
-if TYPE_CHECKING:
-    from pipelines.web.extract.page_files import PageFile
-
-Row = dict[str, str | None]
-SECONDS = 60.0
-# Starting a process takes as long as some dozens of pages, so each must be earned.
-_PAGES_PER_PROCESS = 32
-
-
-def extract_safely(
-    body: bytes,
-    url: str = "",
-    content_type: str = "",
-    rules: Rules | None = None,
-    seconds: float = SECONDS,
-) -> Extracted:
-    """`extract_article` in a child process: a page that hangs or crashes it gets a `problem`."""
-    try:
-        return isolated(extract_article, body, url, content_type, rules, seconds=seconds)
-    except Died as death:
-        return Extracted(problem=str(death), url=url)
-    except (NewssumError, ImportError, OSError):
-        # These would befall every page alike.
-        raise
-    except Exception as error:
-        log.warning("The extractor failed on %r: %r", url or "a page", error)
-        return Extracted(problem="crashed", url=url)
-
-
-def extract_files(
-    paths: PathLike | Iterable[PathLike], jobs: int | None = None, rules: Rules | None = None
-) -> Iterator[Row]:
-    """A row for each page in HTML, PDF and WARC files and in folders of them, in input order."""
-    from pipelines.stages.workers import job_count
-    from pipelines.web.extract.page_files import read_pages
-
-    count = job_count(jobs)
-    pages = read_pages(as_paths(paths))
-    waiting: deque[Future[Row]] = deque()
-    # The threads only wait, each for its own child process.
-    with ThreadPoolExecutor(count) as pool:
-        try:
-            for number, page in enumerate(pages):
-                waiting.append(pool.submit(_row, page, rules))
-                earned = number // _PAGES_PER_PROCESS
-                while len(waiting) > (earned if earned < count else 4 * count):
-                    yield waiting.popleft().result()
-        except NewssumError:
-            yield from (future.result() for future in waiting)
-            raise
-        yield from (future.result() for future in waiting)
-
-
-def _row(page: "PageFile", rules: Rules | None) -> Row:
-    found = (
-        Extracted(problem=page.problem, url=page.url)
-        if page.problem
-        else extract_safely(page.body, page.url, page.content_type, rules)
-    )
-    return {"file": page.name, "url": found.url} | vars(found)
