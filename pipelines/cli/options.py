@@ -109,16 +109,6 @@ Seed = Annotated[int, Option(min=0, help="Seeds every random choice.")]
 Preset = Annotated[str, Option(help="'paper' does what the paper did, for comparable numbers.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N.  [default: a GPU if any]")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Selector = Annotated[
-    str | None, Option(help="The extractive system before model: and llm:, or none to truncate.")
-]
-DecodingBatch = Annotated[int | None, Option(min=1, help="Examples decoded together.")]
-Beams = Annotated[int | None, Option(min=1, help="For model:.  [default: the checkpoint's]")]
-MinTokens = Annotated[int | None, Option(min=0, help="The fewest tokens to generate.")]
-MaxTokens = Annotated[int | None, Option(min=1, help="The most tokens to generate.")]
-SourceTokens = Annotated[int | None, Option(min=1, help="The most tokens that a model reads.")]
-DecodingPrecision = Annotated[str | None, Option(help="fp32 or bf16.  [default: bf16 on a GPU]")]
-LlmPrompt = Annotated[str | None, Option(help="For llm:, with {text}, {language} and {length}.")]
 KeepSplits = Annotated[Path | None, Option(help="A dataset whose ids keep their splits.")]
 Contact = Annotated[
     str | None, Option(help="Your email or URL, for the User-Agent. Also NEWSSUM_CONTACT.")

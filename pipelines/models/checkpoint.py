@@ -58,7 +58,9 @@ def read_recipe(name: PathLike) -> Recipe:
     for key, value in stored.items():
         kind = str | None if key == "selector" else type(defaults.get(key))
         if key not in defaults or not isinstance(value, kind):
-            raise NewssumError(f"{RECIPE} of {name} has a wrong entry '{key}': mend or remove it.")
+            raise NewssumError(
+                f"{RECIPE} of {name} has a wrong entry '{key}': correct or remove it."
+            )
     return Recipe(**stored)
 
 

@@ -15,6 +15,34 @@ from pipelines.stages.fingerprint import weights_fingerprint
 # A CPU gains nothing from larger batches, and pays for their padding.
 _CPU_TOKENS, _GPU_TOKENS = 512, 16_384
 _WINDOW = 512
+MODELS = {
+    "mbert": "google-bert/bert-base-multilingual-cased",
+    "distilmbert": "distilbert/distilbert-base-multilingual-cased",
+    "xlmr": "FacebookAI/xlm-roberta-base",
+}
+_SHORTEST, _LONGEST = 60, 600
+_RESTARTS = 10
+
+
+def load(model: str, setup: Setup) -> Extractive:
+    require_models()
+    name, paper = MODELS.get(model, model), setup.preset == "paper"
+
+    @cache
+    def encoder() -> tuple[Any, Any]:
+        # The method reads the second-to-last layer, so the last is never loaded.
+        tokenizer, network = load_encoder(name, pick_device(setup.device), layers=-1)
+        return tokenizer, with_onednn(network)
+
+    def vectors(sentences: list[str]) -> np.ndarray:
+        return embed(sentences, *encoder(), special_tokens=not paper)
+
+    select = partial(_select, vectors=vectors, paper=paper, seed=setup.seed)
+    revision = weights_fingerprint(name)
+    # One process, as torch spreads the work over the cores itself.
+    system = extractive(__name__, select, replace(setup, jobs=1), revision)
+    description = f"k-means with {name} at revision {revision[:12]}"
+    return replace(system, description=description, details={"model": name, "revision": revision})
 
 
 def embed(sentences: list[str], tokenizer: Any, model: Any, special_tokens: bool) -> np.ndarray:
@@ -65,36 +93,6 @@ def _batches(lengths: list[int], most: int) -> Iterator[list[int]]:
             batch = []
         batch.append(number)
     yield batch
-
-
-MODELS = {
-    "mbert": "google-bert/bert-base-multilingual-cased",
-    "distilmbert": "distilbert/distilbert-base-multilingual-cased",
-    "xlmr": "FacebookAI/xlm-roberta-base",
-}
-_SHORTEST, _LONGEST = 60, 600
-_RESTARTS = 10
-
-
-def load(model: str, setup: Setup) -> Extractive:
-    require_models()
-    name, paper = MODELS.get(model, model), setup.preset == "paper"
-
-    @cache
-    def encoder() -> tuple[Any, Any]:
-        # The method reads the second-to-last layer, so the last is never loaded.
-        tokenizer, network = load_encoder(name, pick_device(setup.device), layers=-1)
-        return tokenizer, with_onednn(network)
-
-    def vectors(sentences: list[str]) -> np.ndarray:
-        return embed(sentences, *encoder(), special_tokens=not paper)
-
-    select = partial(_select, vectors=vectors, paper=paper, seed=setup.seed)
-    revision = weights_fingerprint(name)
-    # One process, as torch spreads the work over the cores itself.
-    system = extractive(__name__, select, replace(setup, jobs=1), revision)
-    description = f"k-means with {name} at revision {revision[:12]}"
-    return replace(system, description=description, details={"model": name, "revision": revision})
 
 
 def candidates(sentences: list[str], paper: bool) -> list[int]:

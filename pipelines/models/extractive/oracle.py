@@ -1,4 +1,4 @@
-"""The sentences that greedily raise ROUGE-2 recall. It reads the reference: a ceiling, no rival."""
+"""The sentences that greedily raise ROUGE-2 recall. It reads the reference: an upper bound."""
 
 from collections import Counter
 from functools import partial

@@ -15,6 +15,8 @@ from pipelines.pretrained import load_tokenizer
 from pipelines.stages.fingerprint import code_fingerprint, fingerprint, weights_fingerprint
 from pipelines.stages.workers import batched, job_count, mapped
 
+# In characters. Starting workers takes about as long as summarising this much.
+_WORTH_WORKERS = 4_000_000
 _tokenizer = cache(load_tokenizer)
 
 
@@ -82,10 +84,6 @@ class Selection:
         assert self.budget.tokenizer
         encoded = _tokenizer(self.budget.tokenizer)(texts, add_special_tokens=False, verbose=False)
         return [len(ids) for ids in encoded["input_ids"]]
-
-
-# In characters. Starting workers takes about as long as summarising this much.
-_WORTH_WORKERS = 4_000_000
 
 
 @dataclass(frozen=True)

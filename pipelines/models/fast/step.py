@@ -15,6 +15,8 @@ from pipelines.models.fast.layers import Layer, Style, dense, run_whole_layer
 from pipelines.models.fast.network import Transformer, network_of, padded_head
 from pipelines.models.inputs import Pair
 
+_MOST_GRAPHS = 256
+
 
 def network_loss(network: Transformer, compiled: bool, batch: Batch) -> Tensor:
     run_layer = _run_compiled_layer if compiled else run_whole_layer
@@ -80,9 +82,6 @@ def _vary(*dimensions: tuple[Tensor | None, int]) -> None:
 @cache
 def _compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return torch.compile(function)
-
-
-_MOST_GRAPHS = 256
 
 
 class Graphs:

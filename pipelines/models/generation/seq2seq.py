@@ -37,11 +37,14 @@ from pipelines.pretrained import quiet_loading
 from pipelines.stages.fingerprint import fingerprint
 from pipelines.tables.columns import language_code
 
-# Set alike for every checkpoint, or no part of the search.
-_UNTOLD = ("do_sample", "num_return_sequences", "use_cache", "output_", "return_dict")
+_GPU_BATCH, _CPU_BATCH = 256, 8
+# Settings that are the same for every checkpoint, or that do not affect the search.
+_NOT_DESCRIBED = ("do_sample", "num_return_sequences", "use_cache", "output_", "return_dict")
 
 
-def decoding_settings(name: str, recipe: Recipe, limit: int | None, setup: Setup) -> dict[str, Any]:
+def _decoding_settings(
+    name: str, recipe: Recipe, limit: int | None, setup: Setup
+) -> dict[str, Any]:
     """Settings for a GenerationConfig, whose lengths count the decoder's start token."""
     settings = _stored(name)
     # 20 is what transformers writes when no limit was chosen, and would cut every summary short.
@@ -76,13 +79,13 @@ def decoding_settings(name: str, recipe: Recipe, limit: int | None, setup: Setup
     return settings | {"do_sample": False, "num_return_sequences": 1, "use_cache": True}
 
 
-def described(settings: dict[str, Any]) -> str:
+def _described(settings: dict[str, Any]) -> str:
     rest = dict(settings)
     beams, least, most = map(rest.pop, ("num_beams", "min_length", "max_length"))
     others = [
         f"{key} {value}"
         for key, value in sorted(rest.items())
-        if not (key.startswith(_UNTOLD) or key.endswith("_token_id"))
+        if not (key.startswith(_NOT_DESCRIBED) or key.endswith("_token_id"))
     ]
     return ", ".join([f"beam size {beams}, length {least} to {most}", *others])
 
@@ -97,9 +100,6 @@ def _stored(name: str) -> dict[str, Any]:
         else:
             config = GenerationConfig.from_dict(stored)
     return {key: value for key, value in config.to_diff_dict().items() if value is not None}
-
-
-_GPU_BATCH, _CPU_BATCH = 256, 8
 
 
 class Checkpoint(Generator):
@@ -192,7 +192,7 @@ def _checkpoint(name: str, asked: str | None, setup: Setup) -> Checkpoint:
     limit = position_limit(read_config(name))
     recipe = replace(recipe, source_tokens=options.source_tokens or recipe.source_tokens)
     check_room(name, recipe.source_tokens, limit)
-    decoding = decoding_settings(name, recipe, limit, setup)
+    decoding = _decoding_settings(name, recipe, limit, setup)
     return Checkpoint.configured(
         name,
         recipe,
@@ -201,6 +201,6 @@ def _checkpoint(name: str, asked: str | None, setup: Setup) -> Checkpoint:
         setup,
         gpu_batch=_GPU_BATCH,
         cpu_batch=_CPU_BATCH,
-        search=described(decoding),
+        search=_described(decoding),
         prompt=recipe.prompt,
     )

@@ -18,7 +18,7 @@ from pipelines.pretrained import pick_device
 Result = TypeVar("Result")
 
 # The others wait while the main process encodes a whole corpus.
-_PATIENCE = timedelta(days=1)
+_TIMEOUT = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def processes() -> Iterator[Processes]:
         dist.init_process_group("cpu:gloo,cuda:nccl" if _uses_gpus(None) else "gloo")
         # Kept for later runs: in a second start, a quick process reads the first one's addresses.
         atexit.register(_leave)
-    group = dist.new_group(backend="gloo", timeout=_PATIENCE)
+    group = dist.new_group(backend="gloo", timeout=_TIMEOUT)
     team, silent = Processes(dist.get_rank(), dist.get_world_size(), group), log.disabled
     log.disabled = silent or not team.main
     try:
