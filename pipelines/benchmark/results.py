@@ -112,7 +112,7 @@ class Results:
         return f"<p>{escape(self._title())}</p>{table}"
 
     def _title(self) -> str:
-        tested = f"{self.about['examples']:,} examples of {self.about['dataset']}"
+        tested = f"{self.about['dataset']} (n={self.about['examples']:,})"
         return one_line(f"Means on {tested}. More in {self.folder / 'report.html'}")
 
     def _means(self) -> "pandas.DataFrame":

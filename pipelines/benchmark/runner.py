@@ -129,8 +129,7 @@ def run(
         bertscore_layer=bertscore_layer,
         device=device,
     )
-    asked: Any = labelled(metrics, "metric") or DEFAULT_METRICS
-    chosen = load_metrics([asked, *ALWAYS_SHOWN], scoring)
+    chosen = load_metrics(labelled(metrics, "metric") or DEFAULT_METRICS, scoring, ALWAYS_SHOWN)
 
     with (
         on_disk(dataset) as path,

@@ -1,5 +1,9 @@
 """Metrics, and how they are found by name. docs/metrics.md has the definitions."""
 
+from collections.abc import Sequence
+from typing import Any
+
+from pipelines.example import Example
 from pipelines.metrics.metric import Metric, Remark, Scoring, Value
 
 # Each class is in the module of the metric's name, and is made from a `Scoring`. Results and
@@ -26,10 +30,20 @@ __all__ = [
 ]
 
 
-def score_family(family, systems, references, documents, languages, scoring):  # type: ignore[no-untyped-def]
-    from pipelines.example import Example
+def score_family(
+    family: str,
+    systems: Sequence[Sequence[str]],
+    references: Sequence[Sequence[str]],
+    documents: Sequence[Sequence[str]] | None,
+    languages: Sequence[str],
+    scoring: Scoring,
+) -> list[dict[str, Any]]:
+    """One of our metrics on columns of texts: for each system, an array for each value."""
     from pipelines.metrics.chosen import load_metrics
 
     rows = zip(languages, documents or [()] * len(references), references, strict=True)
-    examples = [Example("", code, tuple(texts), own[0]) for code, texts, own in rows]
+    examples = [
+        Example("", code, tuple(texts), one, alternatives=tuple(more))
+        for code, texts, (one, *more) in rows
+    ]
     return load_metrics(family, scoring)[0].scores(systems, examples)

@@ -27,9 +27,16 @@ Scores = dict[str, np.ndarray]
 _OUR_MODULES = {f"{__package__}.{name}": place for place, name in enumerate(METRICS)}
 
 
-def load_metrics(given: Metrics | None, scoring: Scoring) -> list["ChosenMetric"]:
-    """Ours in the order of `METRICS`, then the others in the order given."""
-    chosen = [_load(label, spec, scoring) for label, spec in labelled(given, "metric").items()]
+def load_metrics(
+    given: Metrics | None, scoring: Scoring, also: Sequence[str] = ()
+) -> list["ChosenMetric"]:
+    """Ours in the order of `METRICS`, then the others in the order given.
+
+    `also` names those of ours to add in any case. A user's metric may have the same name.
+    """
+    specs = labelled(given, "metric")
+    added = [(name, name) for name in also if specs.get(name) != name]
+    chosen = [_load(label, spec, scoring) for label, spec in [*specs.items(), *added]]
     names = Counter(value.name for metric in chosen for value in metric.values)
     if twice := [name for name, count in names.items() if count > 1]:
         raise NewssumError(

@@ -111,6 +111,8 @@ def test_two_values_never_share_a_name():
         run(metrics=[lambda p, e: 1, lambda p, e: 2])
     with pytest.raises(NewssumError, match="value called words"):
         run(metrics={"words": characters})
+    results = run(metrics={"length": characters})  # also the name of the metric that counts words
+    assert cell(results, "lead", "length")["value"] > cell(results, "lead", "words")["value"]
     scored = benchmark.score(["ab"], ["a"], metrics={"one": Gap(), "two": Gap(2)})
     assert [scored.metrics[name].value for name in ("one_gap", "two_gap")] == [1, 2]
 
