@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ from pipelines.corpus.ledger import DataFile
 from pipelines.errors import NewssumError
 from pipelines.files import file_digest, read_json, text_digest, write_json
 from pipelines.release.contents import strings_in
-from pipelines.release.secrets import shareable, url_keys
+from pipelines.release.secrets import MAY_HIDE_SOMETHING, shareable, url_keys
 from pipelines.report.dataset import write_release_description
 from pipelines.stages.shards import Row
 
@@ -47,7 +47,7 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
             f"The column {name} has no hash, so no rebuild could restore it: declare it in the "
             "corpus's `hashes` or `free`, or pass --with-text."
         )
-    row_blanks = dict.fromkeys(name for name in withheld if name == key(name))
+    unread = [name for name in withheld if name == key(name)]
     page_blanks = dict.fromkeys(key(name) for name in withheld if name != key(name))
     urls, url = url_keys(columns), key(columns.page_url)
     kinds: Counter[str] = Counter()
@@ -59,8 +59,8 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
             for page in () if with_text else pages:
                 kinds[_kind(page, columns, bool(dataset.ledger["extractor"]))] += 1
                 page.update(page_blanks)
-            row.update(row_blanks)
-            if (clean := shareable(row, urls=urls)) != row:
+            # One search spares most rows the walk through their cells.
+            if MAY_HIDE_SOMETHING.search(repr(row)) and (clean := shareable(row, urls=urls)) != row:
                 for old, (_, page) in zip(pages, columns.pages([clean]), strict=True):
                     cleaned["url"] += page.get(url) != old.get(url)
                     cleaned["text"] += _mark_changed_text(clean, page, old, columns)
@@ -70,7 +70,7 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
     _check_ids(dataset)
     shutil.copyfile(dataset.folder / KNOWN_SPLITS, folder / KNOWN_SPLITS)
     ledger = shareable(dataset.ledger) | {"with_text": with_text, "other_files": []}
-    ledger["files"] = rewrite_files(dataset, folder, prepare)
+    ledger["files"] = rewrite_files(dataset, folder, prepare, unread)
     _copy_rejected(dataset.folder / REJECTED, folder / REJECTED, with_text, columns)
     write_json(folder / LEDGER, ledger)
     statistics = shareable(read_json(dataset.folder / STATISTICS))
@@ -84,22 +84,25 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
     return risks + [f"{cleaned[kind]:,} {said}" for kind, said in _CLEANED.items() if cleaned[kind]]
 
 
-def _row_groups(path: Path) -> Iterator[pa.Table]:
+def _row_groups(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
     with pq.ParquetFile(path) as file:
         for group in range(file.num_row_groups):
-            yield file.read_row_group(group)
+            yield file.read_row_group(group, columns)
 
 
 def rewrite_files(
-    dataset: Dataset, folder: Path, change: Callable[[list[Row]], None]
+    dataset: Dataset, folder: Path, change: Callable[[list[Row]], None], unread: Sequence[str] = ()
 ) -> list[DataFile]:
-    """`change` edits each group of rows in place, in order. Returns the ledger's new `files`."""
+    """`change` edits each group of rows in place, in order. Returns the ledger's new `files`.
+
+    The `unread` columns become null.
+    """
     files: list[DataFile] = []
     for file in dataset.ledger["files"]:
         source, target = dataset.folder / file["path"], folder / file["path"]
         schema = pq.read_schema(source)
         with rows_writer(target, schema) as writer:
-            for table in _row_groups(source):
+            for table in _row_groups(source, [n for n in schema.names if n not in unread]):
                 rows = table.to_pylist()
                 change(rows)
                 writer.write_table(pa.Table.from_pylist(rows, schema))

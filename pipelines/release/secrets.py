@@ -20,7 +20,7 @@ from pipelines.web.wayback import original_address, parse_playback
 _URL_KEYS = {"url": False, "archive_url": True}
 # In running text, an address ends before the punctuation that follows it.
 ADDRESS = re.compile(r"""(?:\b[a-z]{2,10}://|\bwww\.)[^\s<>"]*[^\s<>".,;:!?)\]'`|]""", re.I)
-_MAY_HIDE_SOMETHING = re.compile(r"[@=%(]|/web/")
+MAY_HIDE_SOMETHING = re.compile(r"[@=%(]|/web/")
 _PUBLIC_ARCHIVE = re.compile(r"(?:https?:)?//(?:(?:web|wayback|www)\.)?archive\.org(?:/|$)", re.I)
 _LEFT_OUT = "(address left out)"
 VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt", "merges.txt", "added_tokens.json")
@@ -58,7 +58,7 @@ def shareable(value: Any, name: str = "", urls: Mapping[str, bool] = _URL_KEYS) 
 
 
 def _address(url: str, is_capture: bool = False) -> str:
-    if not _MAY_HIDE_SOMETHING.search(url):
+    if not MAY_HIDE_SOMETHING.search(url):
         return url
     url = without_secrets(url)
     capture = parse_playback(url)
