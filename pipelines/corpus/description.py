@@ -218,8 +218,8 @@ def described_by_format_1(texts: Mapping[str, Any]) -> tuple[Columns, Card]:
         "hashes": {prefix + name: prefix + digest for name, digest in texts["hashes"].items()},
     }
     if not prefix:
-        roles = {"summary": "summary", "documents": "article", "source": "source"}
-        return Columns(**shared | roles | {"free": ["summary_origin"]}), Card()
+        shared |= {"source": "source", "free": ["summary_origin"]}
+        return Columns(summary="summary", documents="article", **shared), Card()
     shared |= {f"document_{role}": prefix + role for role in ("url", "language", "changed")}
     shared |= {"license": "license", "cross_lingual": "cross_lingual"}
     return (

@@ -227,7 +227,8 @@ def open_dataset(folder: PathLike) -> Dataset:
     dataset = Dataset(path, cast(LedgerContent, ledger))
     try:
         if "columns" not in ledger:
-            ledger["columns"], ledger["card"] = map(asdict, described_by_format_1(ledger["texts"]))
+            columns, card = described_by_format_1(ledger["texts"])
+            ledger |= {"columns": asdict(columns), "card": asdict(card)}
         Columns(**ledger["columns"]), Card(**ledger["card"])
     except (KeyError, TypeError, AttributeError):
         raise NewssumError(

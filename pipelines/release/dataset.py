@@ -112,7 +112,7 @@ def rewrite_files(
 
 def _mark_changed_text(row: Row, page: Row, old: Row, columns: Columns) -> bool:
     """A text that lost a token gets its own hash, or a rebuild would take it for missing."""
-    changed = [name for name in columns.hashes if page[key(name)] != old[key(name)]]
+    changed = [name for name in columns.hashes if page.get(key(name)) != old.get(key(name))]
     for name in changed:
         page[key(columns.hashes[name])] = text_digest(page[key(name)])
         row[key(columns.changed)] = page[key(columns.page_changed)] = True

@@ -17,7 +17,10 @@ from pipelines.corpus.description import Columns, key
 from pipelines.corpus.folder import Dataset
 from pipelines.corpus.view import read_training
 from pipelines.example import Example, is_multi_document
-from pipelines.metrics import Scoring, score_family
+from pipelines.metrics import Scoring
+from pipelines.metrics.abstractivity import Abstractivity
+from pipelines.metrics.chosen import load_metrics
+from pipelines.metrics.rouge import Rouge
 from pipelines.models.registry import load_system
 from pipelines.models.system import Budget, Setup
 from pipelines.stages.shards import Row
@@ -129,11 +132,8 @@ def as_example(split: str, row: Row, columns: Columns) -> Example | None:
 def _scores(
     dataset: Dataset, examples: list[Example], sampling: Sampling, jobs: int
 ) -> dict[str, np.ndarray]:
-    summaries = [example.summary for example in examples]
-    languages = [example.language for example in examples]
-    documents = [example.documents for example in examples]
     # Recall of words and word pairs needs no sentences, and one line makes ROUGE-Lsum cheap.
-    texts = {"input": [" ".join(each).replace("\n", " ") for each in documents]}
+    texts = {"input": [" ".join(e.documents).replace("\n", " ") for e in examples]}
     setup = Setup(
         sampling.budget,
         partial(read_training, dataset.folder, sampling.seed),
@@ -143,9 +143,11 @@ def _scores(
     )
     for name in sampling.selectors:
         texts[_public(name)] = list(load_system(name, setup).summarize(examples))
-    references, scoring = [[summary] for summary in summaries], Scoring(split_lines=False)
-    rouge = score_family("rouge", list(texts.values()), references, None, languages, scoring)
-    [copied] = score_family("abstractivity", [summaries], references, documents, languages, scoring)
+    scoring = Scoring(split_lines=False)
+    overlap, copying = load_metrics([Rouge(scoring), Abstractivity(scoring)], scoring)
+    rouge = overlap.scores(list(texts.values()), examples)
+    summaries = [example.summary for example in examples]
+    [copied] = copying.scores([summaries], examples)
     return {
         f"{name}_{metric}": scores[metric]
         for name, scores in zip(texts, rouge, strict=True)

@@ -12,8 +12,6 @@ from pipelines.stages.fingerprint import code_fingerprint, fingerprint
 from pipelines.stages.workers import job_count
 
 _FORMAT = 1
-# score_family imports these by name, which hides them from the fingerprint of this module.
-_METRICS = ("pipelines.metrics.rouge", "pipelines.metrics.abstractivity")
 
 
 class Statistics(TypedDict):
@@ -30,10 +28,10 @@ def compute_statistics(
     dataset: Dataset, sampling: Sampling, jobs: int | None, known: dict[str, Any]
 ) -> Statistics:
     workers = job_count(jobs)
-    code = code_fingerprint(__name__, *_METRICS)
+    code = code_fingerprint(__name__)
     key = fingerprint(dataset.ledger["files"], dataset.ledger["splits"], dataset.columns, code)
     same = known.get("key") == key
-    sample = known.get("sample", {}) if same else {}
+    sample: Any = known.get("sample", {}) if same else {}
     # A selector's weights may have changed under the same name.
     if sampling.selectors or sample.get("key") != fingerprint(sampling):
         # A selector's name may be a local path, which must not shape the file.
