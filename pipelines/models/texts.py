@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from pipelines.example import Example
 from pipelines.tables.memory import Data
 
 _EXTENSION = re.compile(r"\S\.[A-Za-z][A-Za-z0-9]{0,6}$")
@@ -14,7 +15,7 @@ _LONGEST_NAME = 255
 
 def texts_and_paths(given: Data) -> tuple[list[str | Path], Data]:
     """Texts (as `str`) and paths (as `Path`) with None, or else no items and a table in memory."""
-    items = [given] if isinstance(given, str | os.PathLike) else given
+    items = [given] if isinstance(given, str | os.PathLike | Example) else given
     if isinstance(items, Mapping) or hasattr(items, "columns") or hasattr(items, "column_names"):
         return [], items
     if not isinstance(items, Iterable):

@@ -50,10 +50,11 @@ def test_updates_equal_stock_adamw_on_the_stock_model(kind):
             torch.testing.assert_close(
                 ours.get_parameter(name).grad, parameter.grad, atol=1e-5, rtol=1e-3
             )
-    for name, parameter in named:
-        # A key's bias has no gradient but rounding, which Adam blows up to a full step.
-        if "k_proj.bias" not in name:
-            assert (ours.get_parameter(name) - parameter).abs().mean() < 1e-5
+            # A key's bias has no gradient but rounding, which Adam blows up to a full step.
+            if "k_proj.bias" not in name:
+                assert (ours.get_parameter(name) - parameter).abs().mean() < 1e-5 / 3
+        # Else that rounding, which differs between CPUs, would show in the next gradients.
+        ours.load_state_dict(stock.state_dict())
 
 
 @pytest.mark.parametrize("kind", ["mt5", "bart"])

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from pipelines.cli import options
 from pipelines.errors import NewssumError
+from pipelines.example import Example
 from pipelines.models.summarizing import summarize
 from pipelines.models.system import Generation
 from tests.commands import error_of, json_lines, newssum, write_lines
@@ -84,6 +85,7 @@ def test_texts_and_rows_in_memory():
     for given in (texts, iter(texts), frame, frame["article"], [{"text": text} for text in texts]):
         assert summarize(given, "lead", sentences=1) == leads
     assert summarize(texts[0], "lead", sentences=1) == leads[:1]
+    assert summarize(Example("x", "en", (texts[0],)), "lead", sentences=1) == leads[:1]
     mixed = summarize([texts[1], "a.txt"], "lead", sentences=2, together=True)
     assert mixed == [(["a.txt"], "en", f"{FLOOD[1][0]}\n{FLOOD[0][0]}")]
     assert summarize("河水上涨了。桥被关闭了。", "lead", sentences=1)[0].summary == "河水上涨了。"
