@@ -116,8 +116,12 @@ def weights_fingerprint(name: str) -> str:
 
     from pipelines.pretrained import is_offline, quiet_loading
 
-    with quiet_loading(name):
+    try:
         config = hf_hub_download(name, "config.json", local_files_only=is_offline(name))
+    except Exception:
+        # This explains the error. It imports transformers, which a cached run should not pay for.
+        with quiet_loading(name):
+            raise
     # The Hub's cache keeps each file in a folder named after its commit.
     return Path(config).parent.name
 
