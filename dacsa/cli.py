@@ -12,7 +12,15 @@ from pipelines.cli.show import counts_line, show_dataset, show_json, show_table
 from pipelines.config import WORK
 from pipelines.errors import NewssumError
 
+if TYPE_CHECKING:
+    from pipelines.corpus.folder import Dataset
 
+app = options.new_app("DACSA: newspaper articles and their standfirsts.")
+
+Column = Annotated[str | None, Option(help="Its name, or its position from 1.")]
+
+
+@app.command()
 def crawl(
     context: Context,
     outlets: Annotated[
@@ -85,15 +93,6 @@ def crawl(
         )
 
 
-if TYPE_CHECKING:
-    from pipelines.corpus.folder import Dataset
-
-app = options.new_app("DACSA: newspaper articles and their standfirsts.")
-app.command()(crawl)
-
-Column = Annotated[str | None, Option(help="Its name, or its position from 1.")]
-
-
 @app.command()
 def build(
     context: Context,
@@ -108,6 +107,9 @@ def build(
         list[str] | None, Option(help="N or LANG=N: each source's pairs in validation and test.i.")
     ] = None,
     preset: options.Preset = "default",
+    own_filters: Annotated[
+        list[str] | None, Option("--filter", help="Your own filter, as py:module:name. Repeats.")
+    ] = None,
     article_column: Column = None,
     summary_column: Column = None,
     source_column: Column = None,
@@ -136,12 +138,12 @@ def build(
     (filters,) = options.configured(context, filters=dacsa.Filters())
     dataset = dacsa.build(
         out,
-        inputs,
+        inputs or None,
         lang=lang,
         hold_out=hold_out or (),
         per_source=dict(map(_language_and_number, per_source or ())),
         preset=preset,
-        filters=filters,
+        filters=[filters, *(own_filters or ())],
         article_column=article_column,
         summary_column=summary_column,
         source_column=source_column,

@@ -1,7 +1,8 @@
-"""Send each input to its reader, and read the pages of WARC and HTML files."""
+"""What a build is given: its options, and its inputs, each of which goes to its reader."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
@@ -17,9 +18,11 @@ from dacsa.crawling.pairs import (
     read_crawl,
 )
 from dacsa.crawling.record import is_trial, open_record
+from dacsa.filters import Filters
 from dacsa.official import is_release, read_release
 from dacsa.tables import Columns, newspaper_named, read_tables
 from pipelines.corpus.folder import REPORT
+from pipelines.corpus.options import FILES, UNLISTED, BuildOptions
 from pipelines.corpus.writer import DatasetWriter
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, describe_input
@@ -33,6 +36,75 @@ from pipelines.web.urls import host_of
 from pipelines.web.verdicts import judge_recorded
 
 _BYTES_PER_SHARD = 16 << 20
+# The key of `per_source` for the languages that it does not name.
+ALL = "all"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(BuildOptions):
+    lang: list[str]
+    hold_out: list[str]
+    per_source: dict[str, int]
+    refilter: bool
+    resplit: bool
+    thresholds: Filters
+    inputs: list[Path] = field(metadata=FILES)
+    outlets_file: list[Path] = field(metadata=FILES)
+    columns: Columns = field(metadata=UNLISTED)
+    with_crawl: bool = field(metadata=UNLISTED)
+    allow_uneven: bool = field(metadata=UNLISTED)
+
+
+def read_inputs(
+    runner: Runner, options: Options, writer: DatasetWriter, offline: bool
+) -> list[Shard]:
+    inputs, outlets_file = options.inputs, next(iter(options.outlets_file), None)
+    shards: list[Shard] = []
+    if options.with_crawl or not inputs:
+        shards, to_retry = read_crawl(runner, outlets_file)
+        if not shards:
+            raise NewssumError(
+                f"{runner.work.name} holds no crawl: run `newssum dacsa crawl` with the same "
+                "--work first, or name files to read."
+            )
+        writer.mark_incomplete(to_retry, "the crawl")
+    if not inputs:
+        with open_record(runner.work) as record:
+            if is_trial(runner.work, (outlet.name for outlet in record.outlets())):
+                writer.notes["trial"] = True
+    tables, pages, described = [], [], []
+    for path in sorted(set(inputs)):
+        if is_release(path):
+            shards += read_release(runner, path, offline)
+            described.append({"name": path.resolve().name if path.exists() else path.as_posix()})
+        elif not path.exists():
+            raise NewssumError(f"{path} is missing.")
+        # A folder of pages may hold an index of them, which is no table of pairs.
+        elif is_pages_input(path):
+            pages.append(path)
+        else:
+            tables += _tables_in(path) if path.is_dir() else [path]
+    described += [
+        describe_input(p) if p.is_file() else {"name": p.resolve().name} for p in tables + pages
+    ]
+    writer.notes["inputs"] = described
+    if pages or options.with_crawl or not inputs:
+        writer.notes["extractor"] = extractor_versions()
+        writer.notes["rules"] = {
+            host_of(address): vars(outlet.rules)
+            for outlet in known_outlets(runner, outlets_file)
+            for address in outlet.addresses
+            if any(vars(outlet.rules).values())
+        }
+    shards += read_tables(runner, tables, options.columns, inputs) if tables else []
+    return shards + (read_page_files(runner, pages, outlets_file) if pages else [])
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    if found := [file for file in files if is_table(file) and file.name[0] not in ".~"]:
+        return found
+    raise NewssumError(f"{folder} holds no pages (HTML, WARC) and no tables.")
 
 
 def is_pages_input(path: PathLike) -> bool:
@@ -101,60 +173,3 @@ def _tables(rows: Iterable[Row]) -> Iterator[pa.Table]:
 
 def _shown(path: Path) -> str:
     return os.fsencode(path.name).decode(errors="replace")
-
-
-def read_inputs(
-    runner: Runner,
-    inputs: Sequence[Path],
-    writer: DatasetWriter,
-    columns: Columns,
-    outlets_file: Path | None,
-    with_crawl: bool,
-    offline: bool,
-) -> list[Shard]:
-    shards: list[Shard] = []
-    if with_crawl or not inputs:
-        shards, to_retry = read_crawl(runner, outlets_file)
-        if not shards:
-            raise NewssumError(
-                f"{runner.work.name} holds no crawl: run `newssum dacsa crawl` with the same "
-                "--work first, or name files to read."
-            )
-        writer.mark_incomplete(to_retry, "the crawl")
-    if not inputs:
-        with open_record(runner.work) as record:
-            if is_trial(runner.work, (outlet.name for outlet in record.outlets())):
-                writer.notes["trial"] = True
-    tables, pages, described = [], [], []
-    for path in sorted(set(inputs)):
-        if is_release(path):
-            shards += read_release(runner, path, offline)
-            described.append({"name": path.resolve().name if path.exists() else path.as_posix()})
-        elif not path.exists():
-            raise NewssumError(f"{path} is missing.")
-        # A folder of pages may hold an index of them, which is no table of pairs.
-        elif is_pages_input(path):
-            pages.append(path)
-        else:
-            tables += _tables_in(path) if path.is_dir() else [path]
-    described += [
-        describe_input(p) if p.is_file() else {"name": p.resolve().name} for p in tables + pages
-    ]
-    writer.notes["inputs"] = described
-    if pages or with_crawl or not inputs:
-        writer.notes["extractor"] = extractor_versions()
-        writer.notes["rules"] = {
-            host_of(address): vars(outlet.rules)
-            for outlet in known_outlets(runner, outlets_file)
-            for address in outlet.addresses
-            if any(vars(outlet.rules).values())
-        }
-    shards += read_tables(runner, tables, columns, inputs) if tables else []
-    return shards + (read_page_files(runner, pages, outlets_file) if pages else [])
-
-
-def _tables_in(folder: Path) -> list[Path]:
-    files = sorted(file for file in folder.rglob("*") if file.is_file())
-    if found := [file for file in files if is_table(file) and file.name[0] not in ".~"]:
-        return found
-    raise NewssumError(f"{folder} holds no pages (HTML, WARC) and no tables.")

@@ -1,12 +1,14 @@
 """The keys of every pair, in one process: some 400 bytes a pair, and none of its text."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dacsa.filters import Filters, beyond_thresholds
 from dacsa.measures import EARLIER, KEYS
 from dacsa.schema import SPLITS
 from pipelines.errors import NewssumError
@@ -16,17 +18,19 @@ from pipelines.text.duplicates import Signatures, signature_matrix
 _SKETCHES = ("signature", "opening")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Pairs:
-    """`frame` is indexed by a pair's position in `shards`.
+    """Each step of a build takes these and returns new ones.
 
+    `frame` has a row for each pair of `texts`, whose MinHashes stay in the shards of `keys`.
     `known` is the split that a row must have, if any: `fixed` by a release, `given` by its table,
     or an earlier dataset's. A row is `settled` if a release or an earlier dataset has it as it is.
     `earlier` has the keys of earlier datasets' other rows, indexed as if their shards came next.
     """
 
     frame: pd.DataFrame
-    shards: list[Shard]
+    texts: list[Shard]
+    keys: list[Shard]
     refilter: bool
     earlier: pd.DataFrame = field(default_factory=lambda: read_keys([], EARLIER))
     # Each source and split that earlier datasets have rows of.
@@ -35,21 +39,39 @@ class Pairs:
     def kept(self) -> pd.DataFrame:
         return self.frame[self.frame["reason"].isna()]
 
-    def drop(self, positions: pd.Index, stage: str, reason: str) -> None:
-        self.frame.loc[positions, ["stage", "reason"]] = stage, reason
+    def changed(self, positions: pd.Index, **values: Any) -> "Pairs":
+        """With these columns set at `positions`. The other columns are shared, not copied."""
+        if positions.empty:
+            return self
+        frame = self.frame.copy(deep=False)
+        for name, value in values.items():
+            column = frame[name].copy()
+            column.loc[positions] = value
+            frame[name] = column
+        return replace(self, frame=frame)
 
-    def drop_leaks(self, positions: pd.Index, stage: str, reason: str) -> None:
+    def without(self, positions: pd.Index, stage: str, reason: str | pd.Series) -> "Pairs":
+        return self.changed(positions, stage=stage, reason=reason)
+
+    def without_leaks(self, positions: pd.Index, stage: str, reason: str) -> "Pairs":
         """Rows of a release go only with `refilter`."""
         if not self.refilter:
             positions = positions[self.frame.loc[positions, "fixed"].isna()]
-        self.drop(positions, stage, reason)
+        return self.without(positions, stage, reason)
+
+    def with_text(self) -> Iterator[tuple[pa.Table, pd.DataFrame]]:
+        """Each shard of `texts`, with its rows of `frame`."""
+        start = 0
+        for shard in self.texts:
+            yield shard.read(), self.frame.iloc[start : start + shard.rows]
+            start += shard.rows
 
     def sketches(self, column: str) -> Signatures:
         """Filled in place: joining the shards' parts would take twice the memory."""
         kind = KEYS.field(column).type
-        size = sum(shard.rows for shard in self.shards) * kind.byte_width
+        size = sum(shard.rows for shard in self.keys) * kind.byte_width
         matrix, start = signature_matrix(bytearray(size), kind), 0
-        for shard in self.shards:
+        for shard in self.keys:
             joined = b"".join(shard.read([column])[column].to_pylist())
             matrix[start : start + shard.rows] = signature_matrix(joined, kind)
             start += shard.rows
@@ -62,10 +84,18 @@ def read_keys(shards: Sequence[Shard], schema: pa.Schema) -> pd.DataFrame:
     return pa.concat_tables(tables).to_pandas()
 
 
-def load_keys(
-    shards: Sequence[Shard], known: Mapping[str, str], resplit: bool, refilter: bool
+def load_pairs(
+    texts: list[Shard],
+    keys: list[Shard],
+    limits: Filters,
+    known: Mapping[str, str],
+    resplit: bool,
+    refilter: bool,
 ) -> Pairs:
-    frame = read_keys(shards, KEYS)
+    """The measured pairs. A threshold's reason takes precedence over those of our own filters."""
+    frame = read_keys(keys, KEYS)
+    reasons = beyond_thresholds(frame, limits)
+    frame = frame.drop(columns=["article_words", "summary_words", "prefix_similarity"])
     frame = frame.astype(dict.fromkeys(("stage", "reason", "fixed", "given"), object))
     if resplit:
         frame["fixed"] = frame["given"] = None
@@ -77,21 +107,22 @@ def load_keys(
     stated = frame["fixed"].where(frame["fixed"].notna(), frame["given"])
     frame["known"] = stated.where(stated.notna(), look_up(frame["id"], known))
     frame["settled"] = frame["fixed"].notna()
-    return Pairs(frame, list(shards), refilter)
+    frame["split"] = None
+    return Pairs(frame, texts, keys, refilter).without(reasons.index, "filter", reasons)
 
 
-def make_ids_unique(pairs: Pairs, known: Mapping[str, str]) -> None:
+def make_ids_unique(pairs: Pairs, known: Mapping[str, str]) -> Pairs:
     """Different texts under one address each get a suffix, and the split known for that id."""
     kept = pairs.kept()
     shared = kept[kept["id"].duplicated(keep=False) & kept["fixed"].isna()]
-    if len(shared):
-        shared = shared.sort_values(["content", "details", "source", "given"])
-        ids = shared["id"].astype(object) + shared["content"].map("-{:016x}".format)
-        copies = ids.groupby(ids).cumcount()
-        ids = ids.where(copies == 0, ids + copies.map("-{}".format))
-        earlier = look_up(ids, known).where(shared["given"].isna())
-        pairs.frame.loc[ids.index, "id"] = ids
-        pairs.frame.loc[ids.index, "known"] = shared["known"].where(earlier.isna(), earlier)
+    if shared.empty:
+        return pairs
+    shared = shared.sort_values(["content", "details", "source", "given"])
+    ids = shared["id"].astype(object) + shared["content"].map("-{:016x}".format)
+    copies = ids.groupby(ids).cumcount()
+    ids = ids.where(copies == 0, ids + copies.map("-{}".format))
+    earlier = look_up(ids, known).where(shared["given"].isna())
+    return pairs.changed(ids.index, id=ids, known=shared["known"].where(earlier.isna(), earlier))
 
 
 def without_suffix(ids: pd.Series) -> pd.Series:

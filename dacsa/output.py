@@ -2,11 +2,12 @@
 
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
@@ -15,7 +16,6 @@ from dacsa.keys import Pairs
 from dacsa.schema import PAIRS_PER_SHARD, ROW, SPLITS
 from pipelines.corpus.writer import Corpus, DatasetWriter
 from pipelines.files import text_digest
-from pipelines.stages.shards import Shard
 
 # Rows that are sorted in memory at once.
 _RUN = 10_000
@@ -42,16 +42,26 @@ DACSA = Corpus(
 )
 
 
-def write_pairs(shards: Sequence[Shard], pairs: Pairs, writer: DatasetWriter, work: Path) -> None:
+def write_pairs(pairs: Pairs, writer: DatasetWriter, work: Path) -> None:
     writer.ledger.declare("pair", "read", "filter", "language", "duplicates", "split")
     writer.ledger.enter("pair", len(pairs.frame))
-    for table in _in_order(_kept_rows(shards, pairs, writer), work):
+    for table in _in_order(_kept_rows(pairs, writer), work):
         writer.add(table, table["split"].to_pylist())
     sizes: dict[str, dict[str, dict[str, int]]] = {}
     counts = pairs.kept()[["language", "source", "split"]].value_counts().sort_index()
     for (language, source, split), count in counts.items():
         sizes.setdefault(language, {}).setdefault(source, {})[split] = count
     writer.notes["sources"] = sizes
+
+
+def dataset_rows(texts: pa.Table, keys: pd.DataFrame) -> pa.Table:
+    """These pairs in the dataset's columns."""
+    columns = {name: texts[name] for name in texts.column_names}
+    columns |= {name: pa.array(keys[name], pa.string()) for name in ("id", "source", "language")}
+    for column, name in (("article", "sha256"), ("summary", "summary_sha256")):
+        columns[name] = pa.array(map(text_digest, texts[column].to_pylist()), pa.string())
+    columns["changed"] = pc.equal(texts["changed"], "True").fill_null(False)
+    return pa.table(columns).select(ROW.names)
 
 
 def _turns(pairs: Pairs) -> np.ndarray:
@@ -103,13 +113,10 @@ def _gathered(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(waiting).combine_chunks()
 
 
-def _kept_rows(shards: Sequence[Shard], pairs: Pairs, writer: DatasetWriter) -> Iterator[pa.Table]:
+def _kept_rows(pairs: Pairs, writer: DatasetWriter) -> Iterator[pa.Table]:
     """With each row's `split` and `turn`. The others go to the ledger."""
     turns = _turns(pairs)
-    start = 0
-    for shard in shards:
-        table, keys = shard.read(), pairs.frame.iloc[start : start + shard.rows]
-        start += shard.rows
+    for table, keys in pairs.with_text():
         keep = keys["reason"].isna().to_numpy()
         _count_pages(table, writer)
         lost = table.select(["title", "url", "place"]).filter(~keep).to_pylist()
@@ -117,16 +124,10 @@ def _kept_rows(shards: Sequence[Shard], pairs: Pairs, writer: DatasetWriter) -> 
             lost, keys["stage"][~keep], keys["reason"][~keep], strict=True
         ):
             writer.ledger.drop(stage, reason, row["title"], row["url"], row["place"])
-        table, keys = table.filter(keep), keys[keep]
-        columns = {name: table[name] for name in table.column_names}
-        columns |= {
-            name: pa.array(keys[name], pa.string())
-            for name in ("id", "source", "language", "split")
-        }
-        for column, name in _TEXTS["hashes"].items():
-            columns[name] = pa.array(map(text_digest, table[column].to_pylist()), pa.string())
-        columns["changed"] = pc.equal(table["changed"], "True").fill_null(False)
-        yield pa.table(columns | {"turn": turns[keys.index]})
+        kept = keys[keep]
+        rows = dataset_rows(table.filter(keep), kept)
+        rows = rows.append_column("split", pa.array(kept["split"], pa.string()))
+        yield rows.append_column("turn", pa.array(turns[kept.index]))
 
 
 def _count_pages(table: pa.Table, writer: DatasetWriter) -> None:

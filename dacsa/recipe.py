@@ -1,29 +1,34 @@
 """DACSA from top to bottom: read, filter, remove duplicates, split, write."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
-from pathlib import Path
+
+import pandas as pd
 
 from dacsa.crawling.pairs import known_outlets
 from dacsa.crawling.record import FILE as CRAWL
 from dacsa.crawling.record import LIMITS
-from dacsa.duplicates import EarlierRows, drop_duplicates, recognise_articles
-from dacsa.filters import Filters, apply_filters
-from dacsa.inputs import read_inputs
-from dacsa.keys import load_keys, make_ids_unique
+from dacsa.duplicates import drop_duplicates, recognise_articles
+from dacsa.earlier import EarlierRows
+from dacsa.filters import Filters
+from dacsa.inputs import ALL, Options, read_inputs
+from dacsa.keys import Pairs, load_pairs, make_ids_unique
 from dacsa.measures import measure_pairs
-from dacsa.output import DACSA, write_pairs
-from dacsa.sources import settle_languages, unify_sources
-from dacsa.split import Choices, assign_splits
+from dacsa.output import DACSA, dataset_rows, write_pairs
+from dacsa.sources import SourceNames, settle_languages
+from dacsa.split import assign_splits
 from dacsa.tables import Columns
-from pipelines.config import PRESETS, WORK, as_names, check_choice
+from pipelines.config import WORK, as_names
+from pipelines.console import progress
+from pipelines.corpus.filters import FilterChoice, UserFilters, choose_filters
 from pipelines.corpus.folder import Dataset, open_dataset
-from pipelines.corpus.receipt import PAGES, receipt_for
-from pipelines.corpus.writer import write_dataset
+from pipelines.corpus.receipt import PAGES
+from pipelines.corpus.writer import DatasetWriter, write_dataset
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, as_paths
-from pipelines.stages.runner import runner_in
+from pipelines.stages.runner import Runner, runner_in
+from pipelines.stages.shards import Shard
 from pipelines.stages.work import open_work
+from pipelines.tables.memory import Data, on_disk
 
 _ASSUMED = [
     "The length and prefix rules are recalled from the DACSA paper, not checked against its text.",
@@ -33,13 +38,13 @@ _ASSUMED = [
 
 def build(
     out: PathLike,
-    inputs: PathLike | Iterable[PathLike] | None = None,
+    inputs: Data = None,
     *,
     lang: str | list[str] | None = None,
     hold_out: str | Iterable[str] = (),
     per_source: int | Mapping[str | None, int] | None = None,
     preset: str = "default",
-    filters: Filters | None = None,
+    filters: FilterChoice[Filters] = None,
     article_column: str | None = None,
     summary_column: str | None = None,
     source_column: str | None = None,
@@ -56,56 +61,117 @@ def build(
     scheduler: str | None = None,
     seed: int = 0,
 ) -> Dataset:
-    """Build a DACSA-style dataset in `out` from `inputs`, or with none from the crawl in `work`."""
-    check_choice("preset", preset, PRESETS)
-    strict, filters = preset != "paper", filters or Filters()
-    languages = [name.lower() for name in as_names(lang)]
-    held = [hold_out] if isinstance(hold_out, str) else sorted(hold_out)
-    numbers: dict[str | None, int]
-    numbers = {None: per_source} if isinstance(per_source, int) else dict(per_source or {})
+    """Build a DACSA-style dataset: filter pairs, remove duplicates, and split by newspaper.
+
+        def undated(row):
+            return None if row["date"] else "undated"
+
+        data = newssum.build_dacsa("out", frame, filters=undated)
+
+    Args:
+        out: The folder to write. Rows of a dataset that is already there keep their splits.
+        inputs: Paths of tables, WARC files, HTML files, folders or a release; or a DataFrame, a
+            `datasets.Dataset`, a `DatasetDict` (which keeps its splits) or a list of dicts.
+            None reads the crawl in `work`.
+        lang: Keep only these languages, such as "ca,es".
+        hold_out: Sources to put in test.ni.
+        per_source: How many pairs each source gives to validation and to test.i. A dict gives a
+            number for each language.
+        preset: "paper" applies only the paper's rules.
+        filters: `Filters` with other thresholds, your own filters, or a list of both. A filter
+            is a function, or its name as "py:module:name". It gets a row as a dict, and returns
+            None to keep it or a short label to drop it. Yours see the rows that ours keep, a
+            release's included, before deduplication and splitting.
+        article_column, summary_column, source_column, url_column: A table's columns, by name or
+            by position from 1. By default they are recognised by their names.
+        outlets_file: A TOML file of your own outlets and CSS rules.
+        with_crawl: Read the crawl as well as `inputs`.
+        refilter: Apply the built-in filters and deduplication to a release's rows too.
+        resplit: Ignore the splits that a release or a table names.
+        allow_uneven: Keep earlier splits even if they are far from balanced.
+        offline: Download no release; use the copy in `work`.
+        keep_splits: Another dataset whose rows keep their splits.
+        work: The folder that keeps pages and intermediate results between runs.
+        jobs: The number of worker processes. By default, one for each core.
+        scheduler: The address of a Dask scheduler to run on instead.
+        seed: Seeds the choice of validation and test rows.
+
+    Returns:
+        The dataset in `out`.
+    """
+    numbers = {None: per_source} if isinstance(per_source, int) else per_source or {}
     if any(number < 1 for number in numbers.values()):
         raise NewssumError("--per-source must be 1 or more.")
-    columns = Columns(article_column, summary_column, source_column, url_column)
-    rules = Path(outlets_file) if outlets_file else None
-    settings = {"preset": preset, "seed": seed, "lang": languages, "hold_out": held}
-    settings |= {"per_source": {key or "all": number for key, number in numbers.items()}}
-    settings |= {"refilter": refilter, "resplit": resplit} | asdict(filters)
-    paths = as_paths(inputs)
-    files = {"inputs": paths, "outlets": as_paths(rules), "keep": as_paths(keep_splits)}
-
+    thresholds, own_filters = choose_filters(filters, Filters())
     with (
+        on_disk(inputs) as paths,
         open_work(work) as folder,
         write_dataset(out, DACSA, keep_splits, jobs) as writer,
         runner_in(folder, jobs, scheduler) as runner,
     ):
-        asked = (settings, columns, with_crawl, allow_uneven)
-        stores = (*PAGES, f"{CRAWL}*", LIMITS)
-        receipt = receipt_for(runner.work, __package__, asked, files, stores)
-        if writer.is_up_to_date(receipt):
-            return open_dataset(out)
-        shards = read_inputs(runner, paths, writer, columns, rules, with_crawl, offline)
-        keys = runner.map(measure_pairs, shards, strict, refilter)
-        pairs = load_keys(keys, writer.known_splits, resplit, refilter)
-        apply_filters(pairs, filters)
-        earlier = EarlierRows(writer, runner)
-        earlier.recognise(pairs)
-        unify_sources(pairs, known_outlets(runner, rules))
-        settle_languages(pairs, languages, strict)
-        choices = Choices(held, numbers, seed, strict, allow_uneven)
-        if strict:
-            drop_duplicates(pairs)
-            assign_splits(pairs, choices, writer.warn)
-            # Last, since a test row that shared its address now has it alone.
-            make_ids_unique(pairs, {})
-        else:
-            recognise_articles(pairs)
-            make_ids_unique(pairs, writer.known_splits)
-            assign_splits(pairs, choices, writer.warn)
-        earlier.carry_on(pairs)
-        write_pairs(shards, pairs, writer, runner.work)
-
-        writer.leaks_fail = strict and (refilter or bool(pairs.frame["fixed"].isna().all()))
-        writer.notes["settings"] = settings
-        if not strict:
-            writer.notes["assumed"] = _ASSUMED
+        options = Options(
+            inputs=as_paths(paths),
+            lang=[name.lower() for name in as_names(lang)],
+            hold_out=[hold_out] if isinstance(hold_out, str) else sorted(hold_out),
+            per_source={language or ALL: number for language, number in numbers.items()},
+            preset=preset,
+            thresholds=thresholds,
+            filters=own_filters,
+            columns=Columns(article_column, summary_column, source_column, url_column),
+            outlets_file=as_paths(outlets_file),
+            with_crawl=with_crawl,
+            refilter=refilter,
+            resplit=resplit,
+            allow_uneven=allow_uneven,
+            keep_splits=as_paths(keep_splits),
+            seed=seed,
+        )
+        if not writer.is_up_to_date(options.receipt(folder, (*PAGES, f"{CRAWL}*", LIMITS))):
+            _build(read_inputs(runner, options, writer, offline), options, runner, writer)
     return open_dataset(out)
+
+
+def _build(texts: list[Shard], options: Options, runner: Runner, writer: DatasetWriter) -> None:
+    strict, refilter, known = options.strict, options.refilter, writer.known_splits
+    keys = runner.map(measure_pairs, texts, strict, refilter)
+    pairs = load_pairs(texts, keys, options.thresholds, known, options.resplit, refilter)
+    names = SourceNames(pairs, known_outlets(runner, next(iter(options.outlets_file), None)))
+    pairs = names.rename(pairs)
+    pairs = settle_languages(pairs, options.lang, strict)
+    pairs = _apply_user_filters(pairs, options.filters)
+    # After all filters: an earlier row that is now dropped still binds the split of its copies.
+    earlier = EarlierRows(writer, runner)
+    pairs = names.rename_earlier(earlier.recognise(pairs))
+    if strict:
+        pairs = drop_duplicates(pairs)
+        pairs = assign_splits(pairs, options, writer.warn)
+        # Last, since a test row that shared its address now has it alone.
+        pairs = make_ids_unique(pairs, {})
+    else:
+        pairs = make_ids_unique(recognise_articles(pairs), known)
+        pairs = assign_splits(pairs, options, writer.warn)
+    earlier.carry_on(pairs)
+    write_pairs(pairs, writer, runner.work)
+
+    writer.leaks_fail = strict and (refilter or bool(pairs.frame["fixed"].isna().all()))
+    writer.notes["settings"] = options.settings()
+    if not strict:
+        writer.notes["assumed"] = _ASSUMED
+
+
+def _apply_user_filters(pairs: Pairs, filters: UserFilters) -> Pairs:
+    if not filters:
+        return pairs
+    reasons = {}
+    with progress("your filters", len(pairs.texts), "shards") as advance:
+        for table, keys in pairs.with_text():
+            keep = keys["reason"].isna().to_numpy()
+            table, keys = table.filter(keep), keys[keep]
+            rows, places = dataset_rows(table, keys).to_pylist(), table["place"].to_pylist()
+            for position, row, place in zip(keys.index, rows, places, strict=True):
+                texts = (row["article"], row["summary"], row["title"])
+                if reason := filters.reason(row, texts, place):
+                    reasons[position] = reason
+            advance()
+    dropped = pd.Series(reasons, dtype=object)
+    return pairs.without(dropped.index, "filter", dropped)

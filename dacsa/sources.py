@@ -2,67 +2,71 @@
 
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dacsa.keys import Pairs
 from dacsa.outlets import Outlet
 from dacsa.schema import NO_SOURCE
 from pipelines.web.urls import site_of
 
+# A bilingual paper's second language has this share of its pairs, or this many.
+_OWN_SHARE, _OWN_PAIRS = 0.25, 1000
+# A language that no source has more of than this is noise, unless it is the corpus's commonest.
+_NOISE_PAIRS = 2
 
-def unify_sources(pairs: Pairs, outlets: Sequence[Outlet]) -> None:
+
+class SourceNames:
     """Names that differ in case, accents or spacing, and a bare site, take the commonest name.
 
     An outlet's sites count as one, since each may carry one of its languages.
     """
-    frame = pairs.frame
-    main = {site_of(url): site_of(outlet.url) for outlet in outlets for url in outlet.also}
-    free = frame["fixed"].isna()
-    counted = frame[["source", "site"]].assign(free=free).value_counts().items()
-    # A release's names cannot change, so they come first.
-    ranked = sorted((is_free, -count, source, site) for (source, site, is_free), count in counted)
-    spelled: dict[str, str] = {}
-    by_site: dict[str, str] = {}
-    for *_, source, site in sorted(ranked, key=lambda entry: entry[2] == entry[3]):
-        name = spelled.setdefault(_plain(source), source)
-        if site and source != NO_SOURCE:
-            by_site.setdefault(main.get(site, site), name)
-    names = {source: spelled[_plain(source)] for *_, source, _ in ranked}
-    names |= {name: by_site[main.get(site, site)] for *_, name, site in ranked if name == site}
-    if any(old != new for old, new in names.items()):
-        frame.loc[free, "source"] = frame.loc[free, "source"].map(names)
 
-    # Earlier datasets may have a newspaper under another spelling, or under its site.
-    counts = (
-        pairs.earlier[["source", "site"]].value_counts().sort_index().sort_values(kind="stable")
-    )
-    sites = dict(counts.index.tolist())
+    def __init__(self, pairs: Pairs, outlets: Sequence[Outlet]) -> None:
+        self._main = {site_of(url): site_of(o.url) for o in outlets for url in o.also}
+        free = pairs.frame["fixed"].isna()
+        counted = pairs.frame[["source", "site"]].assign(free=free).value_counts().items()
+        # A release's names cannot change, so they come first.
+        ranked = sorted((is_free, -n, source, site) for (source, site, is_free), n in counted)
+        self._spelled: dict[str, str] = {}
+        self._by_site: dict[str, str] = {}
+        for *_, source, site in sorted(ranked, key=lambda entry: entry[2] == entry[3]):
+            name = self._spelled.setdefault(_plain(source), source)
+            if site and source != NO_SOURCE:
+                self._by_site.setdefault(self._main.get(site, site), name)
+        self._names = {source: self._spelled[_plain(source)] for *_, source, _ in ranked}
+        self._names |= {site: self._at(site, site) for *_, name, site in ranked if name == site}
 
-    def present(source: str) -> str:
-        if source == NO_SOURCE:
-            return source
-        if spelling := spelled.get(_plain(source)):
-            return names[spelling]
-        site = sites.get(source) or source
-        return by_site.get(main.get(site, site), source)
+    def rename(self, pairs: Pairs) -> Pairs:
+        new = {old: name for old, name in self._names.items() if old != name}
+        sources = pairs.frame["source"]
+        renamed = sources[pairs.frame["fixed"].isna() & sources.isin(new)]
+        return pairs.changed(renamed.index, source=renamed.map(new))
 
-    now = {source: present(source) for source, _ in pairs.earlier_sources}
-    pairs.earlier_sources = {(now[source], split) for source, split in pairs.earlier_sources}
-    pairs.earlier["source"] = pairs.earlier["source"].map(now)
+    def rename_earlier(self, pairs: Pairs) -> Pairs:
+        """Earlier datasets may have a newspaper under another spelling, or under its site."""
+        counts = pairs.earlier[["source", "site"]].value_counts()
+        sites = dict(counts.sort_index().sort_values(kind="stable").index.tolist())
 
+        def present(source: str) -> str:
+            if source == NO_SOURCE:
+                return source
+            if spelling := self._spelled.get(_plain(source)):
+                return self._names[spelling]
+            return self._at(sites.get(source) or source, source)
 
-def _plain(name: str) -> str:
-    parts = unicodedata.normalize("NFKD", name.casefold())
-    return "".join(part for part in parts if not (part.isspace() or "\u0300" <= part <= "\u036f"))
+        now = {source: present(source) for source, _ in pairs.earlier_sources}
+        return replace(
+            pairs,
+            earlier=pairs.earlier.assign(source=pairs.earlier["source"].map(now)),
+            earlier_sources={(now[source], split) for source, split in pairs.earlier_sources},
+        )
 
-
-# A bilingual paper's second language has this share of its pairs, or this many.
-_OWN_SHARE, _OWN_PAIRS = 0.25, 1000
-# A language that no source has more of than this is noise, unless it is the corpus's commonest.
-_STRAY_PAIRS = 2
+    def _at(self, site: str, default: str) -> str:
+        return self._by_site.get(self._main.get(site, site), default)
 
 
-def settle_languages(pairs: Pairs, wanted: Sequence[str], strict: bool) -> None:
-    """Drop strays, or under the paper's rules file them under their source's main language."""
+def settle_languages(pairs: Pairs, wanted: Sequence[str], strict: bool) -> Pairs:
+    """Drop pairs in a language rare for their source. The paper's preset relabels them instead."""
     kept = pairs.kept()
     free = kept[kept["fixed"].isna()]
     if len(free) and not (strict and wanted):
@@ -72,14 +76,22 @@ def settle_languages(pairs: Pairs, wanted: Sequence[str], strict: bool) -> None:
             (count >= _OWN_SHARE * total) | (count >= _OWN_PAIRS)
         )
         most = count.groupby(free["language"]).transform("max")
-        usual &= (most > _STRAY_PAIRS) | (most == most.max())
-        strays = free[~usual]
+        usual &= (most > _NOISE_PAIRS) | (most == most.max())
+        rare = free[~usual]
         if strict:
-            pairs.drop(strays.index, "language", "wrong_language")
-        elif len(strays):
+            pairs = pairs.without(rare.index, "language", "wrong_language")
+        elif len(rare):
             ranked = free.assign(count=count).sort_values(["count", "language"])
             main = ranked.groupby("source")["language"].last()
-            pairs.frame.loc[strays.index, "language"] = strays["source"].map(main)
+            pairs = pairs.changed(rare.index, language=rare["source"].map(main))
     if wanted:
         kept = pairs.kept()
-        pairs.drop(kept.index[~kept["language"].isin(wanted)], "language", "wrong_language")
+        pairs = pairs.without(
+            kept.index[~kept["language"].isin(wanted)], "language", "wrong_language"
+        )
+    return pairs
+
+
+def _plain(name: str) -> str:
+    parts = unicodedata.normalize("NFKD", name.casefold())
+    return "".join(part for part in parts if not (part.isspace() or "\u0300" <= part <= "\u036f"))

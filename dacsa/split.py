@@ -1,12 +1,12 @@
 """Give every kept pair its split, moving none that is already known."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 from xxhash import xxh3_64_intdigest
 
+from dacsa.inputs import ALL, Options
 from dacsa.keys import Pairs
 from dacsa.plan import TOY, Quota, choose_held_out, choose_quota
 from dacsa.schema import BALANCED, NO_SOURCE, SPLITS
@@ -18,23 +18,12 @@ _FAR_TRAIN, _FAR_TESTI, _FAR_TRIMMED = 0.6, 0.25, 0.25
 _SURPLUS, _SHARED = "unbalanced", "same_address"
 
 
-@dataclass(frozen=True)
-class Choices:
-    """`per_source` is by language, with None for all the others. Only `strict` builds drop rows."""
-
-    hold_out: Sequence[str]
-    per_source: Mapping[str | None, int]
-    seed: int
-    strict: bool
-    allow_uneven: bool
-
-
-def assign_splits(pairs: Pairs, choices: Choices, warn: Callable[[str], None]) -> None:
-    pairs.frame["split"] = pairs.frame["known"]
+def assign_splits(pairs: Pairs, options: Options, warn: Callable[[str], None]) -> Pairs:
     kept = pairs.kept()
-    _check_names("--hold-out", choices.hold_out, kept["source"])
-    _check_names("--per-source", [name for name in choices.per_source if name], kept["language"])
-    held, trained = _standing(pairs, kept, choices)
+    _check_names("--hold-out", options.hold_out, kept["source"])
+    _check_names("--per-source", sorted(options.per_source.keys() - {ALL}), kept["language"])
+    pairs, held, trained = _known_sources(pairs, kept, options)
+    pairs = pairs.changed(kept.index, split=kept["known"])
 
     kept = pairs.kept()
     placed = kept["fixed"].notna() | kept["given"].notna()
@@ -42,32 +31,35 @@ def assign_splits(pairs: Pairs, choices: Choices, warn: Callable[[str], None]) -
     free = kept.loc[~placed, ["id", "language", "source", "known", "address", "content", "details"]]
     frames = {str(language): frame for language, frame in free.groupby("language")}
     sizes = {name: frame["source"].value_counts().to_dict() for name, frame in frames.items()}
-    asked = {name: choices.per_source.get(name, choices.per_source.get(None)) for name in frames}
-    fresh = choose_held_out(sizes, choices.hold_out, [NO_SOURCE], asked)
+    asked = {name: options.per_source.get(name, options.per_source.get(ALL)) for name in frames}
+    fresh = choose_held_out(sizes, options.hold_out, [NO_SOURCE], asked)
     bound = (held | trained) - {NO_SOURCE}
-    held = choose_held_out(sizes, held.union(choices.hold_out), trained | {NO_SOURCE}, asked)
+    held = choose_held_out(sizes, held.union(options.hold_out), trained | {NO_SOURCE}, asked)
     partly_placed = set(kept.loc[placed, "language"].unique())
 
     for language, frame in frames.items():
         alone, number = language not in partly_placed, asked[language]
-        if alone and set(choices.hold_out).issuperset(sizes[language]):
+        if alone and set(options.hold_out).issuperset(sizes[language]):
             raise NewssumError(f"Every {language} source is held out: leave one for training.")
         quota = _quota(frame, held, number)
-        splits = _place(frame, held, quota, choices)
+        splits = _place(frame, held, quota, options)
         is_bound = frame["known"].notna().any() or not bound.isdisjoint(sizes[language])
-        if alone and is_bound and not choices.allow_uneven:
-            _refuse_if_far(language, frame, splits, _quota(frame, fresh, number), choices, number)
-        pairs.drop(splits.index[splits == _SHARED], "duplicates", _SHARED)
-        pairs.drop(splits.index[splits == _SURPLUS], "split", _SURPLUS)
-        pairs.frame.loc[frame.index, "split"] = splits
+        if alone and is_bound and not options.allow_uneven:
+            _refuse_if_far(language, frame, splits, _quota(frame, fresh, number), options, number)
+        pairs = pairs.without(splits.index[splits == _SHARED], "duplicates", _SHARED)
+        pairs = pairs.without(splits.index[splits == _SURPLUS], "split", _SURPLUS)
+        pairs = pairs.changed(frame.index, split=splits)
         if number and quota.each < number:
             warn(f"{language}: the smallest source can give {quota.each} pairs, not {number}.")
         if alone:
             _explain(language, frame["source"], splits, warn)
+    return pairs
 
 
-def _standing(pairs: Pairs, kept: pd.DataFrame, choices: Choices) -> tuple[set[str], set[str]]:
-    """The sources that are held out already, and those trained on, in any language."""
+def _known_sources(
+    pairs: Pairs, kept: pd.DataFrame, options: Options
+) -> tuple[Pairs, set[str], set[str]]:
+    """The sources already held out and already trained on, and the pairs that agree with both."""
     known = kept.loc[kept["known"].notna() & (kept["source"] != NO_SOURCE)]
     unseen = known["known"] == "test.ni"
     held_before, trained_before = (
@@ -78,16 +70,16 @@ def _standing(pairs: Pairs, kept: pd.DataFrame, choices: Choices) -> tuple[set[s
     # No row can make a source unseen that an earlier dataset trained on.
     held = held_before | (set(known.loc[unseen, "source"].unique()) - trained_before)
     trained = (trained_before | set(known.loc[~unseen, "source"].unique())) - held
-    for source in sorted(trained.intersection(choices.hold_out)):
+    for source in sorted(trained.intersection(options.hold_out)):
         raise NewssumError(
             f"{source} cannot be held out, as an earlier build trained on it or its rows name "
             "another split: build into a new folder with --resplit, and without --keep-splits."
         )
-    if choices.strict:
+    if options.strict:
         is_held = known["source"].isin(held)
-        pairs.drop_leaks(known.index[is_held & ~unseen], "split", "held_out_source")
-        pairs.drop_leaks(known.index[~is_held & unseen], "split", "trained_source")
-    return held, trained
+        pairs = pairs.without_leaks(known.index[is_held & ~unseen], "split", "held_out_source")
+        pairs = pairs.without_leaks(known.index[~is_held & unseen], "split", "trained_source")
+    return pairs, held, trained
 
 
 def _quota(frame: pd.DataFrame, held: set[str], asked: int | None) -> Quota:
@@ -102,13 +94,13 @@ def _repeats_address(rows: pd.DataFrame) -> pd.Series:
     return rows["address"].duplicated() & (rows["address"] != 0)
 
 
-def _place(frame: pd.DataFrame, held: set[str], quota: Quota, choices: Choices) -> pd.Series:
+def _place(frame: pd.DataFrame, held: set[str], quota: Quota, options: Options) -> pd.Series:
     """Each row's split, or the reason to drop it."""
     is_held = frame["source"].isin(held)
     splits = frame["known"].where(frame["known"].notna(), np.where(is_held, "test.ni", "train"))
-    new = _in_drawn_order(frame[frame["known"].isna() & ~is_held], choices.seed)
+    new = _in_drawn_order(frame[frame["known"].isna() & ~is_held], options.seed)
     pages = new[~_repeats_address(new)]
-    tested = _in_drawn_order(frame[frame["known"].isin(BALANCED) & ~is_held], choices.seed)
+    tested = _in_drawn_order(frame[frame["known"].isin(BALANCED) & ~is_held], options.seed)
     counts = pd.DataFrame(
         {split: tested.loc[tested["known"] == split, "source"].value_counts() for split in BALANCED}
         | {"new": pages["source"].value_counts(), "size": frame["source"].value_counts()}
@@ -123,7 +115,7 @@ def _place(frame: pd.DataFrame, held: set[str], quota: Quota, choices: Choices) 
     had = had.loc[counts.index]
     able = (counts["new"] + had.sum(axis=1)) // 2
     number = max(min(quota.each, int(able.min())), int(had.to_numpy().max()))
-    if choices.strict and not choices.allow_uneven:
+    if options.strict and not options.allow_uneven:
         # A source may have lost test rows, and have no new ones. Then the others give up as many,
         # or it leaves the test sets, whichever keeps more rows.
         most = np.minimum(able, had.min(axis=1) + counts["new"]).clip(upper=number)
@@ -165,11 +157,11 @@ def _refuse_if_far(
     frame: pd.DataFrame,
     splits: pd.Series,
     fresh: Quota,
-    choices: Choices,
+    options: Options,
     asked: int | None,
 ) -> None:
     # What the user holds out by name is no departure from the rule.
-    counts = splits[~frame["source"].isin(choices.hold_out)].value_counts()
+    counts = splits[~frame["source"].isin(options.hold_out)].value_counts()
     train, validation, testi, testni, surplus = (counts.get(s, 0) for s in (*SPLITS, _SURPLUS))
     total = train + testni + (0 if asked else validation + testi)
     if train < _FAR_TRAIN * total and (total >= TOY or not train):

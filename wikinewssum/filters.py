@@ -1,17 +1,30 @@
-"""The filters of Calizzano et al., in their order. Lengths are in characters."""
+"""Which stories and sources to drop: the thresholds of Calizzano et al., and our own filters.
 
+To add a filter, write a function from a row to a reason or None, and name it in `FILTERS`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pyarrow as pa
 
-from pipelines.stages.shards import Row
+from pipelines.console import progress
+from pipelines.corpus.filters import Filter, UserFilters, first_reason
+from pipelines.stages.shards import Row, Shard
 from pipelines.text.language import same_language
-from wikinewssum.schema import STORY
+from pipelines.text.words import words
+from wikinewssum.schema import ROW, STORY
+
+# The share of a text's four-word runs that another must hold for it to be a copy.
+_COPY = 0.8
+
+Runs = set[tuple[str, ...]]
 
 
 @dataclass(frozen=True)
 class Filters:
-    """A length must be above its minimum and at most its maximum."""
+    """The paper's thresholds. A length in characters must be above `min_` and at most `max_`."""
 
     min_source: int = 100
     max_source: int = 10_000
@@ -28,7 +41,35 @@ class Filters:
     )
 
 
-def filter_stories(stories: pa.Table, filters: Filters) -> pa.Table:
+def copy_of_source(row: Row) -> str | None:
+    sources = set().union(*(_runs(source["text"]) for source in row["sources"]))
+    return "copy_of_source" if _is_copy(_runs(row["news"]), sources) else None
+
+
+# In order. They run before the thresholds, and `--preset paper` runs none of them.
+FILTERS: tuple[Filter, ...] = (copy_of_source,)
+
+
+def clean_stories(stories: pa.Table) -> pa.Table:
+    """Drop each source that repeats another of its story, then apply `FILTERS`."""
+    rows = stories.to_pylist()
+    for story in rows:
+        sources, story["sources"] = story["sources"], []
+        kept: list[Runs] = []
+        for source in sources:
+            runs = _runs(source["text"])
+            if any(_is_copy(runs, earlier) and _is_copy(earlier, runs) for earlier in kept):
+                lost = {"url": source["url"], "stage": "guard", "reason": "repeated_source"}
+                story["lost"].append(lost)
+            else:
+                story["sources"].append(source)
+                kept.append(runs)
+        story |= _derived(story)
+        story["skipped"] = first_reason(FILTERS, story)
+    return pa.Table.from_pylist(rows, STORY)
+
+
+def apply_thresholds(stories: pa.Table, filters: Filters) -> pa.Table:
     rows = stories.to_pylist()
     for story in rows:
         sources, story["sources"], story["lost"] = story["sources"], [], story["lost"] or []
@@ -39,11 +80,28 @@ def filter_stories(stories: pa.Table, filters: Filters) -> pa.Table:
             else:
                 story["sources"].append(source)
         story["skipped"] = story["skipped"] or _story_fault(story, filters)
-        story["changed"] = False
-        story["cross_lingual"] = any(
-            not same_language(source["language"], story["language"]) for source in story["sources"]
-        )
+        story |= _derived(story)
     return pa.Table.from_pylist(rows, STORY)
+
+
+def apply_user_filters(
+    stories: Sequence[Shard], filters: UserFilters, wanted: Callable[[Row], bool]
+) -> Iterator[pa.Table]:
+    """Judge the `wanted` stories among those that are still kept."""
+    with progress("your filters", len(stories), "shards") as advance:
+        for shard in stories:
+            rows = shard.read().to_pylist()
+            for story, row in zip(rows, pa.Table.from_pylist(rows, ROW).to_pylist(), strict=True):
+                if not story["skipped"] and wanted(story):
+                    texts = [page[name] for page in row["sources"] for name in ("text", "title")]
+                    story["skipped"] = filters.reason(row, texts, row["url"])
+            yield pa.Table.from_pylist(rows, STORY)
+            advance()
+
+
+def _derived(story: Row) -> Row:
+    same = (same_language(source["language"], story["language"]) for source in story["sources"])
+    return {"changed": False, "cross_lingual": not all(same)}
 
 
 def _story_fault(story: Row, filters: Filters) -> str | None:
@@ -63,3 +121,14 @@ def _story_fault(story: Row, filters: Filters) -> str | None:
 
 def _length_fault(text: str, minimum: int, maximum: int) -> str | None:
     return "too_short" if len(text) <= minimum else "too_long" if len(text) > maximum else None
+
+
+# A story's sources are compared with each other, and then with the story.
+@lru_cache(16)
+def _runs(text: str) -> Runs:
+    found = words(text)
+    return set(zip(found, found[1:], found[2:], found[3:], strict=False))
+
+
+def _is_copy(runs: Runs, original: Runs) -> bool:
+    return bool(runs) and len(runs & original) >= _COPY * len(runs)

@@ -27,6 +27,7 @@ from wikinewssum.schema import MOST_CITERS, SPLITS, STORY
 
 # Below the build's last check, so that MinHash's error cannot hide a copy from us.
 _SAME_TEXT = 0.4
+_PORTAL = "portal_in_other_split"
 _TRACE = pa.schema(
     [
         ("id", pa.string()),
@@ -35,7 +36,7 @@ _TRACE = pa.schema(
 )
 _MINHASHES = ("news", "texts")
 _SIGNED = pa.schema([("sha256", pa.string()), ("signature", SIGNATURE)])
-_COLUMNS = ["id", "url", "split", "skipped", "signature"]
+_COLUMNS = ["id", "url", "split", "split_is_given", "skipped", "signature"]
 _COLUMNS += [
     f"sources.list.element.{name}" for name in ("url", "archive_url", "final_url", "sha256")
 ]
@@ -99,7 +100,7 @@ def drop_leaks(
     runner: Runner,
     stories: Sequence[Shard],
     signatures: Mapping[str, bytes],
-    splits: Mapping[str, str],
+    known: Mapping[str, str],
     earlier: Mapping[str, Trace],
     present: Collection[str],
 ) -> list[Shard]:
@@ -120,7 +121,8 @@ def drop_leaks(
     ids = {*inputs, *had}
     citers = Counter(key for id_ in ids for key in had.get(id_, set()).union(*inputs.get(id_, [])))
     own = {row["id"]: row["own"] for row in rows}
-    fixed = {row["id"] for row in rows if row["split"]}
+    fixed = {row["id"] for row in rows if row["split_is_given"]}
+    splits = {id_: known[id_] for id_ in earlier} | {row["id"]: row["split"] for row in rows}
     holders: dict[Key, set[str]] = defaultdict(set)
     dropped, portals = set(), {}
 
@@ -157,8 +159,12 @@ def mark_leaks(
             story["skipped"] = "source_in_other_split"
         for number in reversed(numbers.get(story["id"], [])):
             url = story["sources"].pop(number)["url"]
-            story["lost"].append({"url": url, "stage": "story", "reason": "portal_in_other_split"})
+            story["lost"].append({"url": url, "stage": "story", "reason": _PORTAL})
     return pa.Table.from_pylist(rows, STORY)
+
+
+def lost_a_portal(story: Row) -> bool:
+    return any(lost["reason"] == _PORTAL for lost in story["lost"])
 
 
 def remember(

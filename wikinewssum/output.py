@@ -46,4 +46,4 @@ def write_stories(shards: Sequence[Shard], writer: DatasetWriter) -> None:
                 ledger.drop("story", "story_dropped", story["title"], source["url"])
         kept = table.filter(table["skipped"].is_null())
         ledger.keep("source", len(pc.list_flatten(kept["sources"])))
-        writer.add(kept, [writer.known_splits[id_] for id_ in kept["id"].to_pylist()])
+        writer.add(kept, kept["split"].to_pylist())

@@ -1,26 +1,30 @@
 """WikinewsSum from top to bottom: dump, articles, split, sources, filters, dataset."""
 
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from itertools import chain
+from pathlib import Path
 
-from pipelines.config import PRESETS, WORK, as_names, check_choice
+from pipelines.config import WORK, as_names, check_choice
+from pipelines.corpus.filters import FilterChoice, choose_filters
 from pipelines.corpus.folder import Dataset, open_dataset
-from pipelines.corpus.receipt import PAGES, receipt_for
-from pipelines.corpus.writer import write_dataset
+from pipelines.corpus.options import FILES, UNLISTED, BuildOptions
+from pipelines.corpus.receipt import PAGES
+from pipelines.corpus.writer import DatasetWriter, write_dataset
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, as_paths, describe_input
-from pipelines.stages.runner import runner_in
+from pipelines.stages.runner import Runner, runner_in
+from pipelines.stages.shards import Row, Shard
 from pipelines.stages.work import open_work
+from pipelines.tables.memory import Data, on_disk
 from pipelines.web.pages import extractor_versions
 from pipelines.web.rounds import PREFERENCES
 from pipelines.web.settings import Network
 from wikinewssum.dumps.download import DUMPS_URL, fetch_dump
 from wikinewssum.editions import LANGUAGES, load_edition
-from wikinewssum.filters import Filters, filter_stories
+from wikinewssum.filters import Filters, apply_thresholds, apply_user_filters, clean_stories
 from wikinewssum.guard.judge import guard_given_sources
-from wikinewssum.guard.repeats import drop_repeats
-from wikinewssum.leaks import drop_leaks, recall, remember, sign_sources
+from wikinewssum.leaks import drop_leaks, lost_a_portal, recall, remember, sign_sources
 from wikinewssum.output import WIKINEWSSUM, declare_stages, write_stories
 from wikinewssum.reading import read_dumps
 from wikinewssum.released import read_released
@@ -34,17 +38,28 @@ _ASSUMED = [
 ]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Options(BuildOptions):
+    prefer: str
+    limit: int | None
+    thresholds: Filters
+    dumps: list[Path] = field(metadata=FILES)
+    stories: list[Path] = field(metadata=FILES)
+    warcs: list[Path] = field(metadata=FILES)
+    network: Network = field(metadata=UNLISTED)
+
+
 def build(
     out: PathLike,
     *,
     lang: str | list[str] | None = None,
     dump: Paths = None,
-    stories: Paths = None,
+    stories: Data = None,
     warc: Paths = None,
     limit: int | None = None,
     preset: str = "default",
     prefer: str = "live",
-    filters: Filters | None = None,
+    filters: FilterChoice[Filters] = None,
     network: Network | None = None,
     dumps_url: str | None = None,
     keep_splits: PathLike | None = None,
@@ -53,63 +68,116 @@ def build(
     scheduler: str | None = None,
     seed: int = 0,
 ) -> Dataset:
-    """Build WikinewsSum in `out` from editions to download, local dumps, or the released JSON."""
-    dumps, released, warcs = as_paths(dump), as_paths(stories), as_paths(warc)
-    languages = _languages(lang)
-    if sum(map(bool, (languages, dumps, released))) != 1:
-        raise NewssumError("Give exactly one of --lang, --dump and --stories.")
-    check_choice("preset", preset, PRESETS)
-    check_choice("--prefer", prefer, PREFERENCES)
-    filters, network = filters or Filters(), network or Network()
-    guarded = preset != "paper"
-    settings = {"preset": preset, "prefer": prefer, "seed": seed, "limit": limit} | asdict(filters)
+    """Build WikinewsSum: each Wikinews article is the summary of the pages that it cites.
 
+        data = newssum.build_wikinews("out", lang="en", network=Network(contact="me@example.org"))
+
+    Give exactly one of `lang`, `dump` and `stories`.
+
+    Args:
+        out: The folder to write. Rows of a dataset that is already there keep their splits.
+        lang: Editions to download, such as "en,it" or "all".
+        dump: Local dump files.
+        stories: Stories with their sources' text, as in the released WikinewsSum JSON: paths, a
+            DataFrame, a `datasets.Dataset`, a `DatasetDict` (which keeps its splits) or a list
+            of dicts. Nothing is fetched.
+        warc: WARC files of pages that were already fetched.
+        limit: How many stories to try in each language, for a trial run.
+        preset: "paper" applies only the paper's rules.
+        prefer: Which copy of a page to try first: "live" or "archive".
+        filters: `Filters` with other thresholds, your own filters, or a list of both. A filter
+            is a function, or its name as "py:module:name". It gets a row as a dict, and returns
+            None to keep it or a short label to drop it. Yours see the stories that ours keep.
+            Splits are assigned before fetching, so a filter does not change them.
+        network: Your contact address, and other settings for fetching.
+        dumps_url: A mirror of Wikimedia's dumps.
+        keep_splits: Another dataset whose rows keep their splits.
+        work: The folder that keeps downloads, pages and intermediate results between runs.
+        jobs: The number of worker processes. By default, one for each core.
+        scheduler: The address of a Dask scheduler to run on instead.
+        seed: Seeds the split.
+
+    Returns:
+        The dataset in `out`.
+    """
+    dumps, languages = as_paths(dump), _languages(lang)
+    if sum((bool(languages), bool(dumps), stories is not None)) != 1:
+        raise NewssumError("Give exactly one of --lang, --dump and --stories.")
+    check_choice("--prefer", prefer, PREFERENCES)
+    thresholds, own_filters = choose_filters(filters, Filters())
     with (
+        on_disk(stories) as paths,
         open_work(work) as folder,
         write_dataset(out, WIKINEWSSUM, keep_splits, jobs) as writer,
         runner_in(folder, jobs, scheduler) as runner,
     ):
-        declare_stages(writer)
-        if limit is not None:
-            writer.notes["trial"] = True
+        options = Options(
+            dumps=dumps,
+            stories=as_paths(paths),
+            warcs=as_paths(warc),
+            limit=limit,
+            preset=preset,
+            prefer=prefer,
+            thresholds=thresholds,
+            filters=own_filters,
+            network=network or Network(),
+            keep_splits=as_paths(keep_splits),
+            seed=seed,
+        )
         for language in languages:
-            dumps += fetch_dump(
-                language, runner.work / "dumps", network, dumps_url or DUMPS_URL
-            ).files
-        inputs = {"dump": dumps, "stories": released, "warc": warcs, "keep": as_paths(keep_splits)}
-        receipt = receipt_for(runner.work, __package__, (settings, network), inputs, PAGES)
-        if writer.is_up_to_date(receipt):
-            return open_dataset(out)
-        if released:
-            pages = list(chain.from_iterable(runner.read(read_released, sorted(released))))
-        else:
-            pages = read_dumps(runner, dumps)
-        earlier = recall(writer)
-        chosen, surveyed = choose_stories(runner, pages, writer, earlier, seed, limit)
-        # Splits that the input's file names fix are someone else's, and stay as they are.
-        writer.leaks_fail = guarded and not any(story.split for story in surveyed)
-        if not released:
-            chosen, to_retry = fetch_sources(runner, chosen, network, prefer, warcs, guarded)
-            writer.mark_incomplete(to_retry)
-            writer.notes["extractor"] = extractor_versions()
-        elif guarded:
-            chosen = guard_given_sources(runner, chosen)
-        if guarded:
-            chosen = runner.map(drop_repeats, chosen)
-        signatures = sign_sources(runner, chosen)
-        chosen = runner.map(filter_stories, chosen, filters)
-        links = {story.id: story.translations for story in surveyed}
-        if guarded:
-            settled = drop_leaks(runner, chosen, signatures, writer.known_splits, earlier, links)
-            chosen = chosen if settled == chosen else runner.map(filter_stories, settled, filters)
-        write_stories(chosen, writer)
-
-        writer.traces = remember(chosen if limit is None else [], signatures, earlier, links)
-        writer.notes["settings"] = settings
-        if not guarded:
-            writer.notes["assumed"] = _ASSUMED
-        writer.notes["inputs"] = [describe_input(path) for path in sorted(dumps + released)]
+            found = fetch_dump(language, folder / "dumps", options.network, dumps_url or DUMPS_URL)
+            options = replace(options, dumps=[*options.dumps, *found.files])
+        if not writer.is_up_to_date(options.receipt(folder, PAGES)):
+            _build(options, runner, writer)
     return open_dataset(out)
+
+
+def _build(options: Options, runner: Runner, writer: DatasetWriter) -> None:
+    strict, limit = options.strict, options.limit
+    declare_stages(writer)
+    if limit is not None:
+        writer.notes["trial"] = True
+    if options.stories:
+        pages = list(chain.from_iterable(runner.read(read_released, sorted(options.stories))))
+    else:
+        pages = read_dumps(runner, options.dumps)
+    earlier = recall(writer)
+    chosen, surveyed = choose_stories(runner, pages, writer, earlier, options.seed, limit)
+    # Splits that the input names are someone else's, and stay as they are.
+    writer.leaks_fail = strict and not any(story.split for story in surveyed)
+    if not options.stories:
+        chosen, to_retry = fetch_sources(
+            runner, chosen, options.network, options.prefer, options.warcs, strict
+        )
+        writer.mark_incomplete(to_retry)
+        writer.notes["extractor"] = extractor_versions()
+    elif strict:
+        chosen = guard_given_sources(runner, chosen)
+    if strict:
+        chosen = runner.map(clean_stories, chosen)
+    signatures = sign_sources(runner, chosen)
+    chosen = _filter(chosen, options, runner, lambda story: True)
+    links = {story.id: story.translations for story in surveyed}
+    if strict:
+        left = drop_leaks(runner, chosen, signatures, writer.known_splits, earlier, links)
+        chosen = chosen if left == chosen else _filter(left, options, runner, lost_a_portal)
+    write_stories(chosen, writer)
+
+    writer.traces = remember(chosen if limit is None else [], signatures, earlier, links)
+    writer.notes["settings"] = options.settings()
+    if not strict:
+        writer.notes["assumed"] = _ASSUMED
+    writer.notes["inputs"] = list(map(describe_input, sorted(options.dumps + options.stories)))
+
+
+def _filter(
+    stories: list[Shard], options: Options, runner: Runner, unseen: Callable[[Row], bool]
+) -> list[Shard]:
+    """`unseen` picks the stories that the user's filters have not yet seen as they are now."""
+    stories = runner.map(apply_thresholds, stories, options.thresholds)
+    if not options.filters:
+        return stories
+    return runner.store("user_filters", apply_user_filters(stories, options.filters, unseen))
 
 
 def _languages(lang: str | list[str] | None) -> list[str]:

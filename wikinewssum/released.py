@@ -22,7 +22,9 @@ from wikinewssum.editions import LANGUAGES
 from wikinewssum.schema import SPLITS, STORY, story_id, story_url
 
 _STORIES_PER_SHARD = 500
-_VALIDATION = ("dev", "val", "valid")
+_SPLIT_NAMES = {name: name for name in SPLITS} | dict.fromkeys(
+    ("dev", "val", "valid"), "validation"
+)
 
 
 def read_released(path: Path) -> Iterator[pa.Table]:
@@ -31,7 +33,7 @@ def read_released(path: Path) -> Iterator[pa.Table]:
 
 def _stories(path: Path) -> Iterator[Row]:
     parts = re.split(r"[^a-z]+", path.name.lower())
-    named = {"validation" if part in _VALIDATION else part for part in parts}.intersection(SPLITS)
+    named = {_SPLIT_NAMES[part] for part in parts if part in _SPLIT_NAMES}
     split = named.pop() if len(named) == 1 else None
     try:
         with io.TextIOWrapper(open_unpacked(path), "utf-8-sig") as file:
@@ -41,7 +43,8 @@ def _stories(path: Path) -> Iterator[Row]:
                         f"{path}, line {line}: {fault}. --stories takes the released "
                         "WikinewsSum JSON: language, title, news and sources with url and text."
                     )
-                yield _story(value) | {"split": split}
+                given = _SPLIT_NAMES.get(value.get("split"), split)
+                yield _story(value) | {"split": given, "split_is_given": bool(given)}
     except (ValueError, EOFError, OSError) as error:
         raise NewssumError(f"{path} cannot be read as UTF-8 JSON: {error}") from None
 
@@ -56,6 +59,8 @@ def _fault(value: Any) -> str | None:
             return f"no {name}"
     if value["language"].strip().lower() not in LANGUAGES:
         return f"Wikinews has no edition {value['language']!r}"
+    if value.get("split") not in (None, "", *_SPLIT_NAMES):
+        return f"the split {value['split']!r} is none of train, validation and test"
     categories = value.get("categories") or []
     if not (isinstance(categories, list) and all(isinstance(name, str) for name in categories)):
         return "categories is not a list of names"

@@ -40,8 +40,10 @@ STORY = pa.schema(
         ("unknown_templates", pa.list_(pa.string())),
         ("guessed_templates", pa.list_(pa.string())),
         ("signature", SIGNATURE),
-        # `skipped` is why the story goes no further; `split` is one that its input file fixed.
+        # `skipped` is why the story goes no further. Every chosen story has its `split`.
         *_strings("redirect", "skipped", "split"),
+        # Whether the input named that split, in which case no leak can drop the story.
+        ("split_is_given", pa.bool_()),
     ]
 )
 SPLITS = ("train", "validation", "test")

@@ -18,11 +18,47 @@ from wikinewssum.schema import MOST_CITERS, SPLITS, STORY
 from wikinewssum.survey import StoryKeys, survey
 
 _SERIES = 20
+_STORIES_PER_SHARD = 250
 
 Group = list[StoryKeys]
 
 
-def group_stories(stories: Sequence[StoryKeys]) -> list[Group]:
+def choose_stories(
+    runner: Runner,
+    pages: Sequence[Shard],
+    writer: DatasetWriter,
+    earlier: Mapping[str, Trace],
+    seed: int,
+    limit: int | None,
+) -> tuple[list[Shard], list[StoryKeys]]:
+    """The chosen stories in order of id, each with its split, and the keys of all stories."""
+    stories, redirects = survey(pages, writer)
+    groups = _group_stories(list(_with_earlier(stories, earlier, writer.known_splits, redirects)))
+    largest = max(([s for s in group if s.present] for group in groups), key=len, default=[])
+    titles = [story.title for story in largest[:5]]
+    writer.notes["largest_group"] = {"stories": len(largest), "titles": titles}
+    splits = _assign_splits(groups, writer.known_splits, seed)
+    # A story that is dropped now has the same split if a later build keeps it.
+    writer.known_splits.update(splits)
+    # The limit comes after the split, so that a trial run agrees with the full one.
+    taken: Counter[str] = Counter()
+    chosen = []
+    for story in stories:
+        if story.id not in splits:
+            writer.ledger.drop("split", "ties_two_splits", story.title, story.url)
+        elif limit is not None and taken[story.language] >= limit:
+            writer.ledger.drop("split", "over_limit", story.title, story.url)
+        else:
+            taken[story.language] += 1
+            chosen.append(story)
+    positions = [story.position for story in chosen]
+    key = ([shard.digest for shard in pages], positions)
+    shards = runner.once(take_stories, key, pages, set(positions))
+    placed = {story.id: splits[story.id] for story in chosen}
+    return runner.once(order_stories, (key, placed), shards, placed, runner.work), stories
+
+
+def _group_stories(stories: Sequence[StoryKeys]) -> list[Group]:
     """Stories that share a cited page, are near-copies, or link to each other as translations."""
     ordered = sorted(stories, key=lambda story: story.id)
     groups: dict[int, Group] = defaultdict(list)
@@ -31,7 +67,7 @@ def group_stories(stories: Sequence[StoryKeys]) -> list[Group]:
     return list(groups.values())
 
 
-def assign_splits(groups: Sequence[Group], known: Mapping[str, str], seed: int) -> dict[str, str]:
+def _assign_splits(groups: Sequence[Group], known: Mapping[str, str], seed: int) -> dict[str, str]:
     """The split of each id. A story that would tie two splits together gets none."""
     splits: dict[str, str] = {}
     free: dict[str, list[Group]] = defaultdict(list)
@@ -69,7 +105,7 @@ def _without_leaks(known: Group, splits: Mapping[str, str | None]) -> Iterator[S
 
     An earlier row that is not in this build cannot be dropped, so only its own split may stay.
     """
-    for group in group_stories(known):
+    for group in _group_stories(known):
         gone = {splits[story.id] for story in group if not story.present}
         furthest = SPLITS[max(SPLITS.index(splits[story.id]) for story in group)]
         staying = gone or {furthest}
@@ -100,45 +136,6 @@ def _links(stories: Sequence[StoryKeys]) -> Iterator[tuple[int, int]]:
     owners = [number for number, story in enumerate(stories) for _ in story.news]
     signatures = signature_matrix(b"".join(news for story in stories for news in story.news))
     yield from ((owners[first], owners[second]) for first, second in near_copies(signatures))
-
-
-_STORIES_PER_SHARD = 250
-
-
-def choose_stories(
-    runner: Runner,
-    pages: Sequence[Shard],
-    writer: DatasetWriter,
-    earlier: Mapping[str, Trace],
-    seed: int,
-    limit: int | None,
-) -> tuple[list[Shard], list[StoryKeys]]:
-    """Shards of the chosen stories in order of id, and the keys of every story in the input.
-
-    The splits are left in `writer.known_splits`.
-    """
-    stories, redirects = survey(pages, writer)
-    groups = group_stories(list(_with_earlier(stories, earlier, writer.known_splits, redirects)))
-    largest = max(([s for s in group if s.present] for group in groups), key=len, default=[])
-    titles = [story.title for story in largest[:5]]
-    writer.notes["largest_group"] = {"stories": len(largest), "titles": titles}
-    splits = assign_splits(groups, writer.known_splits, seed)
-    writer.known_splits.update(splits)
-    # The limit comes after the split, so that a trial run agrees with the full one.
-    taken: Counter[str] = Counter()
-    chosen = []
-    for story in stories:
-        if story.id not in splits:
-            writer.ledger.drop("split", "ties_two_splits", story.title, story.url)
-        elif limit is not None and taken[story.language] >= limit:
-            writer.ledger.drop("split", "over_limit", story.title, story.url)
-        else:
-            taken[story.language] += 1
-            chosen.append(story)
-    positions = [story.position for story in chosen]
-    key = ([shard.digest for shard in pages], positions)
-    shards = runner.once(take_stories, key, pages, set(positions))
-    return runner.once(order_stories, key, shards, [s.id for s in chosen], runner.work), stories
 
 
 def _with_earlier(
@@ -177,7 +174,10 @@ def take_stories(pages: Sequence[Shard], positions: set[int | None]) -> Iterator
             yield table.take(rows[first : first + _STORIES_PER_SHARD])
 
 
-def order_stories(shards: Sequence[Shard], ids: Sequence[str], work: Path) -> Iterator[pa.Table]:
+def order_stories(
+    shards: Sequence[Shard], splits: Mapping[str, str], work: Path
+) -> Iterator[pa.Table]:
     with closing(RowLookup("id", work)) as stories:
         stories.add(shards)
-        yield from tables_of((stories[id_] for id_ in ids), STORY, _STORIES_PER_SHARD)
+        rows = (stories[id_] | {"split": split} for id_, split in splits.items())
+        yield from tables_of(rows, STORY, _STORIES_PER_SHARD)

@@ -148,7 +148,7 @@ def test_changed_filter_redoes_only_the_filter(web):
     dataset = web.build(pages, filters=wikinewssum.Filters(titles=(headline(0).upper(),)))
     assert dropped(dataset) == {"excluded_title": 1, "story_dropped": 1}
     new = snapshot("newssum-work/stages").keys() - before.keys()
-    assert {path.parts[0] for path in new} == {"filter_stories"}
+    assert {path.parts[0] for path in new} == {"apply_thresholds"}
 
 
 def test_splits_do_not_depend_on_fetches_or_the_limit(web):
