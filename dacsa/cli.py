@@ -164,9 +164,13 @@ def build(
 
 
 def demo(out: Path) -> "Dataset":
-    from dacsa.demo import build_sample
+    """The sample becomes a WARC file, and goes through the real build."""
+    from pipelines.samples import SampleResponse, page_html, read_sample, write_warc
 
-    dataset = build_sample(out / "dacsa", out / "work")
+    pages = (page for language in read_sample("dacsa").values() for page in language["page"])
+    responses = (SampleResponse(page["url"], 200, page_html(page)) for page in pages)
+    warc = write_warc(out / "work" / "sample" / "newspapers.warc.gz", responses)
+    dataset = dacsa.build(out / "dacsa", warc, work=out / "work", jobs=1)
     _show(dataset)
     return dataset
 

@@ -12,7 +12,7 @@ from dacsa.crawling.pairs import (
     LOADED,
     NO_TEXT,
     PAGES_PER_SHARD,
-    extract_loaded,
+    extract_pairs,
     known_outlets,
     page_row,
     read_crawl,
@@ -129,7 +129,7 @@ def read_page_files(
             loaded += [shard for part in runner.read(read_warc, list(run)) for shard in part]
         else:
             loaded += runner.store("html_files", _tables(_file_rows(list(run))))
-    return runner.map(extract_loaded, loaded, outlets)
+    return runner.map(extract_pairs, loaded, outlets, folder=runner.work / "pages")
 
 
 def read_warc(path: Path) -> Iterator[pa.Table]:

@@ -4,7 +4,6 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,33 +12,12 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from dacsa.keys import Pairs
-from dacsa.schema import PAIRS_PER_SHARD, ROW, SPLITS
-from pipelines.corpus.writer import Corpus, DatasetWriter
+from dacsa.schema import DACSA, PAIRS_PER_SHARD, ROW
+from pipelines.corpus.writer import DatasetWriter
 from pipelines.files import text_digest
 
 # Rows that are sorted in memory at once.
 _RUN = 10_000
-_TEXTS: dict[str, Any] = {
-    "within": None,
-    "columns": {"article": "text", "summary": "summary", "title": "title"},
-    "hashes": {"article": "sha256", "summary": "summary_sha256"},
-}
-_CITATION = """@article{ahuir2021nasca,
-  title = {{NASCA} and {NASES}: Two Monolingual Pre-Trained Models for Abstractive Summarization
-           in {Catalan} and {Spanish}},
-  author = {Ahuir, Vicent and Hurtado, Lluís-F. and González, José Ángel and Segarra, Encarna},
-  journal = {Applied Sciences},
-  year = {2021}
-}"""
-DACSA = Corpus(
-    "DACSA",
-    "pair",
-    ROW,
-    SPLITS,
-    _TEXTS,
-    (_CITATION,),
-    split_settings=("seed", "hold_out", "per_source"),
-)
 
 
 def write_pairs(pairs: Pairs, writer: DatasetWriter, work: Path) -> None:
@@ -58,7 +36,7 @@ def dataset_rows(texts: pa.Table, keys: pd.DataFrame) -> pa.Table:
     """These pairs in the dataset's columns."""
     columns = {name: texts[name] for name in texts.column_names}
     columns |= {name: pa.array(keys[name], pa.string()) for name in ("id", "source", "language")}
-    for column, name in (("article", "sha256"), ("summary", "summary_sha256")):
+    for column, name in DACSA.columns.hashes.items():
         columns[name] = pa.array(map(text_digest, texts[column].to_pylist()), pa.string())
     columns["changed"] = pc.equal(texts["changed"], "True").fill_null(False)
     return pa.table(columns).select(ROW.names)

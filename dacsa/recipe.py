@@ -13,7 +13,8 @@ from dacsa.filters import Filters
 from dacsa.inputs import ALL, Options, read_inputs
 from dacsa.keys import Pairs, load_pairs, make_ids_unique
 from dacsa.measures import measure_pairs
-from dacsa.output import DACSA, dataset_rows, write_pairs
+from dacsa.output import dataset_rows, write_pairs
+from dacsa.schema import DACSA
 from dacsa.sources import SourceNames, settle_languages
 from dacsa.split import assign_splits
 from dacsa.tables import Columns
@@ -25,6 +26,7 @@ from pipelines.corpus.receipt import PAGES
 from pipelines.corpus.writer import DatasetWriter, write_dataset
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, as_paths
+from pipelines.report.dataset import write_description
 from pipelines.stages.runner import Runner, runner_in
 from pipelines.stages.shards import Shard
 from pipelines.stages.work import open_work
@@ -106,7 +108,7 @@ def build(
     with (
         on_disk(inputs) as paths,
         open_work(work) as folder,
-        write_dataset(out, DACSA, keep_splits, jobs) as writer,
+        write_dataset(out, DACSA, keep_splits, jobs, describe=write_description) as writer,
         runner_in(folder, jobs, scheduler) as runner,
     ):
         options = Options(

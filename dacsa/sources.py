@@ -66,7 +66,7 @@ class SourceNames:
 
 
 def settle_languages(pairs: Pairs, wanted: Sequence[str], strict: bool) -> Pairs:
-    """Drop pairs in a language rare for their source. The paper's preset relabels them instead."""
+    """Drop pairs in a language that is rare for their source; unless `strict`, relabel them."""
     kept = pairs.kept()
     free = kept[kept["fixed"].isna()]
     if len(free) and not (strict and wanted):

@@ -53,6 +53,20 @@ _DATE = (
 _LANGUAGE = ("language lang idioma lengua llengua",)
 # Median lengths in words.
 _LEAST_BODY, _LONGEST_HEADLINE, _LEAST_PROSE = 80, 25, 4
+_NUMERIC = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?![\d/])")
+_EPOCH = re.compile(r"(\d{9,10})(?:\d{3})?(?:\.\d+)?")
+_SERIAL = re.compile(r"([34]\d{4})(?:[.,]\d+)?")
+_GLUED = re.compile(r"(?<=\d)(?=[^\W\d]{3})|(?<=[^\W\d]{3})(?=\d)")
+_SHORT_YEAR = re.compile(r"^(\d\d?-[^\W\d]{3,}\.?-)(\d\d)$")
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "development"), "validation"),
+    **dict.fromkeys(("test", "testing", "testi"), "test.i"),
+    "testni": "test.ni",
+}
+# The numbers of a file's part or period: -00001-of-00004, _2019-03.
+_NUMBERING = re.compile(r"(?:[\s._-]+(?:(?:of|part|shard|chunk)[._-]?)?\d+| ?\(\d+\))+$", re.I)
+_NO_NAME = re.compile(r"(?:part|shard|chunk|batch|data|file|split)?[\d\s._-]*", re.I)
 
 
 @dataclass(frozen=True)
@@ -63,110 +77,6 @@ class Columns:
     summary: str | None = None
     source: str | None = None
     url: str | None = None
-
-
-def wanted(columns: Columns) -> list[Column]:
-    return [
-        Column("article", _ARTICLE, True, columns.article, "--article-column"),
-        Column("summary", _SUMMARY, True, columns.summary, "--summary-column"),
-        Column("source", _SOURCE, False, columns.source, "--source-column"),
-        Column("url", _URL, False, columns.url, "--url-column"),
-        Column("title", _TITLE),
-        Column("date", _DATE),
-        Column("language", _LANGUAGE),
-        Column("split", ("split",)),
-    ]
-
-
-def guess_columns(rows: Sequence[Sequence[Any]]) -> dict[str, int]:
-    """The columns of a table with no header, as far as their content leaves no doubt."""
-    columns = [[str(c) for c in column if c] for column in zip(*rows, strict=False)]
-    places = {}
-    for key, test in (("url", is_url), ("date", is_date)):
-        fit = [p for p, cells in enumerate(columns) if sum(map(test, cells)) > 0.9 * len(cells)]
-        if len(fit) == 1:
-            places[key] = fit[0]
-    words = {p: median(len(c.split()) for c in cells) for p, cells in enumerate(columns) if cells}
-    prose = [p for p in words if words[p] >= _LEAST_PROSE and p not in places.values()]
-    prose.sort(key=words.__getitem__, reverse=True)
-    body, second, third, *_ = [words[place] for place in prose] + [0, 0, 0]
-    if len(rows) >= 3 and body >= max(_LEAST_BODY, 3 * second):
-        places["article"] = prose[0]
-        if second > _LONGEST_HEADLINE >= third and second >= 2 * third:
-            places["summary"] = prose[1]
-            if len(prose) == 3:
-                places["title"] = prose[2]
-    return places
-
-
-def is_url(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://", "www."))
-
-
-_NUMERIC = re.compile(r"(?<![\d:./-])(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?![\d/])")
-_EPOCH = re.compile(r"(\d{9,10})(?:\d{3})?(?:\.\d+)?")
-_SERIAL = re.compile(r"([34]\d{4})(?:[.,]\d+)?")
-_GLUED = re.compile(r"(?<=\d)(?=[^\W\d]{3})|(?<=[^\W\d]{3})(?=\d)")
-_SHORT_YEAR = re.compile(r"^(\d\d?-[^\W\d]{3,}\.?-)(\d\d)$")
-
-
-def iso_day(text: str, day_first: Callable[[], bool | None]) -> str | None:
-    """`day_first` is asked only about a date that reads both ways."""
-    by_day, by_month = _readings(text)
-    if by_day and by_month and by_day != by_month:
-        return {True: by_day, False: by_month, None: None}[day_first()]
-    return by_day or by_month
-
-
-def is_date(text: str) -> bool:
-    return len(text) < 50 and not text.isdecimal() and any(_readings(text))
-
-
-def is_day_first(texts: Iterable[str]) -> bool | None:
-    """None if the dates show neither order, or both."""
-    orders = {bool(day) for day, month in map(_readings, texts) if bool(day) != bool(month)}
-    return orders.pop() if len(orders) == 1 else None
-
-
-@lru_cache(maxsize=16384)
-def _readings(text: str) -> tuple[str | None, str | None]:
-    """The date if days come first, and if months do."""
-    if found := _NUMERIC.search(text):
-        first, second = int(found[1]), int(found[3])
-        year = _full_year(found[4])
-        return _valid(year, second, first), _valid(year, first, second)
-    if found := _EPOCH.fullmatch(text):
-        day: str | None = datetime.fromtimestamp(int(found[1]), UTC).date().isoformat()
-        # Ten digits from 19 or 20 on may as well be a year, month, day and hour.
-        day = day if int(found[1]) < 1_900_000_000 else None
-    elif found := _SERIAL.fullmatch(text):
-        day = (date(1899, 12, 30) + timedelta(int(found[1]))).isoformat()
-    else:
-        text = _SHORT_YEAR.sub(lambda m: f"{m[1]}{_full_year(m[2])}", _GLUED.sub(" ", text))
-        day = parse_day(text, "es") or parse_day(text, "ca")
-    return day, day
-
-
-def _full_year(digits: str) -> int:
-    year = int(digits)
-    return year if len(digits) == 4 else year + (2000 if year < 69 else 1900)
-
-
-def _valid(year: int, month: int, day: int) -> str | None:
-    with suppress(ValueError):
-        return date(year, month, day).isoformat() if 1900 < year < 2100 else None
-    return None
-
-
-_SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev", "development"), "validation"),
-    **dict.fromkeys(("test", "testing", "testi"), "test.i"),
-    "testni": "test.ni",
-}
-# The numbers of a file's part or period: -00001-of-00004, _2019-03.
-_NUMBERING = re.compile(r"(?:[\s._-]+(?:(?:of|part|shard|chunk)[._-]?)?\d+| ?\(\d+\))+$", re.I)
-_NO_NAME = re.compile(r"(?:part|shard|chunk|batch|data|file|split)?[\d\s._-]*", re.I)
 
 
 def read_tables(
@@ -214,7 +124,7 @@ def read_pairs(path: Path, columns: Columns, split: str | None = None) -> Iterat
     @cache
     def day_first() -> bool | None:
         rows = (row for row in _rows(path, columns) if isinstance(row, Row))
-        return is_day_first(_text(row.cells["date"]) or "" for row in rows)
+        return _is_day_first(_text(row.cells["date"]) or "" for row in rows)
 
     name = NO_SOURCE if split else newspaper_named(table_stem(path))
     pairs = (
@@ -229,7 +139,7 @@ def place_of(path: Path, row: Row | BadRow) -> str:
 
 
 def _rows(path: Path, columns: Columns) -> Iterator[Row | BadRow]:
-    return read_table(path, wanted(columns), guess_columns)
+    return read_table(path, _wanted(columns), _guess_columns)
 
 
 def _pair(
@@ -244,7 +154,7 @@ def _pair(
     if texts["article"] is None or texts["summary"] is None:
         return {"problem": "not_text"}
     url, source = texts["url"] or "", texts["source"] or ""
-    if is_url(source):
+    if _is_url(source):
         source = site_of(source)
     if texts["split"]:
         name, split = NO_SOURCE, _split_named(texts["split"]) or texts["split"]
@@ -255,7 +165,7 @@ def _pair(
         "source": source or (site_of(url) if "." in host_of(url).strip(".") else name),
         "url": url or None,
         "title": texts["title"] or None,
-        "date": iso_day(texts["date"], day_first) if texts["date"] else None,
+        "date": _iso_day(texts["date"], day_first) if texts["date"] else None,
         "language": language_code(texts["language"]) if texts["language"] else None,
     }
 
@@ -273,3 +183,89 @@ def _text(cell: Any) -> str | None:
         parts = [_text(part) for part in cell]
         return None if None in parts else "\n".join(filter(None, parts))
     return None if isinstance(cell, dict | bytes) else str(cell)
+
+
+def _wanted(columns: Columns) -> list[Column]:
+    return [
+        Column("article", _ARTICLE, True, columns.article, "--article-column"),
+        Column("summary", _SUMMARY, True, columns.summary, "--summary-column"),
+        Column("source", _SOURCE, False, columns.source, "--source-column"),
+        Column("url", _URL, False, columns.url, "--url-column"),
+        Column("title", _TITLE),
+        Column("date", _DATE),
+        Column("language", _LANGUAGE),
+        Column("split", ("split",)),
+    ]
+
+
+def _guess_columns(rows: Sequence[Sequence[Any]]) -> dict[str, int]:
+    """The columns of a table with no header, as far as their content leaves no doubt."""
+    columns = [[str(c) for c in column if c] for column in zip(*rows, strict=False)]
+    places = {}
+    for key, test in (("url", _is_url), ("date", _is_date)):
+        fit = [p for p, cells in enumerate(columns) if sum(map(test, cells)) > 0.9 * len(cells)]
+        if len(fit) == 1:
+            places[key] = fit[0]
+    words = {p: median(len(c.split()) for c in cells) for p, cells in enumerate(columns) if cells}
+    prose = [p for p in words if words[p] >= _LEAST_PROSE and p not in places.values()]
+    prose.sort(key=words.__getitem__, reverse=True)
+    body, second, third, *_ = [words[place] for place in prose] + [0, 0, 0]
+    if len(rows) >= 3 and body >= max(_LEAST_BODY, 3 * second):
+        places["article"] = prose[0]
+        if second > _LONGEST_HEADLINE >= third and second >= 2 * third:
+            places["summary"] = prose[1]
+            if len(prose) == 3:
+                places["title"] = prose[2]
+    return places
+
+
+def _is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://", "www."))
+
+
+def _iso_day(text: str, day_first: Callable[[], bool | None]) -> str | None:
+    """`day_first` is asked only about a date that reads both ways."""
+    by_day, by_month = _readings(text)
+    if by_day and by_month and by_day != by_month:
+        return {True: by_day, False: by_month, None: None}[day_first()]
+    return by_day or by_month
+
+
+def _is_date(text: str) -> bool:
+    return len(text) < 50 and not text.isdecimal() and any(_readings(text))
+
+
+def _is_day_first(texts: Iterable[str]) -> bool | None:
+    """None if the dates show neither order, or both."""
+    orders = {bool(day) for day, month in map(_readings, texts) if bool(day) != bool(month)}
+    return orders.pop() if len(orders) == 1 else None
+
+
+@lru_cache(maxsize=16384)
+def _readings(text: str) -> tuple[str | None, str | None]:
+    """The date if days come first, and if months do."""
+    if found := _NUMERIC.search(text):
+        first, second = int(found[1]), int(found[3])
+        year = _full_year(found[4])
+        return _valid(year, second, first), _valid(year, first, second)
+    if found := _EPOCH.fullmatch(text):
+        day: str | None = datetime.fromtimestamp(int(found[1]), UTC).date().isoformat()
+        # Ten digits from 19 or 20 on may as well be a year, month, day and hour.
+        day = day if int(found[1]) < 1_900_000_000 else None
+    elif found := _SERIAL.fullmatch(text):
+        day = (date(1899, 12, 30) + timedelta(int(found[1]))).isoformat()
+    else:
+        text = _SHORT_YEAR.sub(lambda m: f"{m[1]}{_full_year(m[2])}", _GLUED.sub(" ", text))
+        day = parse_day(text, "es") or parse_day(text, "ca")
+    return day, day
+
+
+def _full_year(digits: str) -> int:
+    year = int(digits)
+    return year if len(digits) == 4 else year + (2000 if year < 69 else 1900)
+
+
+def _valid(year: int, month: int, day: int) -> str | None:
+    with suppress(ValueError):
+        return date(year, month, day).isoformat() if 1900 < year < 2100 else None
+    return None

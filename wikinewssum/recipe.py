@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
+import pyarrow.compute as pc
+
 from pipelines.config import WORK, as_names, check_choice
 from pipelines.corpus.filters import FilterChoice, choose_filters
 from pipelines.corpus.folder import Dataset, open_dataset
@@ -13,6 +15,7 @@ from pipelines.corpus.receipt import PAGES
 from pipelines.corpus.writer import DatasetWriter, write_dataset
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, as_paths, describe_input
+from pipelines.report.dataset import write_description
 from pipelines.stages.runner import Runner, runner_in
 from pipelines.stages.shards import Row, Shard
 from pipelines.stages.work import open_work
@@ -25,9 +28,9 @@ from wikinewssum.editions import LANGUAGES, load_edition
 from wikinewssum.filters import Filters, apply_thresholds, apply_user_filters, clean_stories
 from wikinewssum.guard.judge import guard_given_sources
 from wikinewssum.leaks import drop_leaks, lost_a_portal, recall, remember, sign_sources
-from wikinewssum.output import WIKINEWSSUM, declare_stages, write_stories
 from wikinewssum.reading import read_dumps
 from wikinewssum.released import read_released
+from wikinewssum.schema import WIKINEWSSUM
 from wikinewssum.selection import choose_stories
 from wikinewssum.sources import fetch_sources
 
@@ -108,7 +111,7 @@ def build(
     with (
         on_disk(stories) as paths,
         open_work(work) as folder,
-        write_dataset(out, WIKINEWSSUM, keep_splits, jobs) as writer,
+        write_dataset(out, WIKINEWSSUM, keep_splits, jobs, describe=write_description) as writer,
         runner_in(folder, jobs, scheduler) as runner,
     ):
         options = Options(
@@ -134,7 +137,8 @@ def build(
 
 def _build(options: Options, runner: Runner, writer: DatasetWriter) -> None:
     strict, limit = options.strict, options.limit
-    declare_stages(writer)
+    writer.ledger.declare("article", "articles", "split", "filter")
+    writer.ledger.declare("source", "fetch", "extract", "guard", "source_length", "story")
     if limit is not None:
         writer.notes["trial"] = True
     if options.stories:
@@ -161,7 +165,7 @@ def _build(options: Options, runner: Runner, writer: DatasetWriter) -> None:
     if strict:
         left = drop_leaks(runner, chosen, signatures, writer.known_splits, earlier, links)
         chosen = chosen if left == chosen else _filter(left, options, runner, lost_a_portal)
-    write_stories(chosen, writer)
+    _write_stories(chosen, writer)
 
     writer.traces = remember(chosen if limit is None else [], signatures, earlier, links)
     writer.notes["settings"] = options.settings()
@@ -178,6 +182,26 @@ def _filter(
     if not options.filters:
         return stories
     return runner.store("user_filters", apply_user_filters(stories, options.filters, unseen))
+
+
+def _write_stories(shards: list[Shard], writer: DatasetWriter) -> None:
+    ledger = writer.ledger
+    for shard in shards:
+        table = shard.read()
+        ledger.enter("source", len(pc.list_flatten(table["citations"])))
+        for story in table.select(["title", "date", "sources", "lost"]).to_pylist():
+            for source in story["sources"]:
+                writer.count_page(story["date"], "archived" if source["archive_url"] else "live")
+            for lost in story["lost"]:
+                writer.count_page(story["date"], "lost")
+                ledger.drop(lost["stage"], lost["reason"], story["title"], lost["url"])
+        for story in table.filter(table["skipped"].is_valid()).to_pylist():
+            ledger.drop("filter", story["skipped"], story["title"], story["url"])
+            for source in story["sources"]:
+                ledger.drop("story", "story_dropped", story["title"], source["url"])
+        kept = table.filter(table["skipped"].is_null())
+        ledger.keep("source", len(pc.list_flatten(kept["sources"])))
+        writer.add(kept, kept["split"].to_pylist())
 
 
 def _languages(lang: str | list[str] | None) -> list[str]:

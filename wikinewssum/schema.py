@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import pyarrow as pa
 
+from pipelines.corpus.description import Card, Columns, Corpus
 from pipelines.files import text_digest
 from pipelines.text.duplicates import SIGNATURE
 
@@ -49,6 +50,48 @@ STORY = pa.schema(
 SPLITS = ("train", "validation", "test")
 # A page that more stories cite is a portal or a live page, and says nothing of their events.
 MOST_CITERS = 20
+
+_CITATION = """@inproceedings{calizzano2022generating,
+  title = {Generating Extended and Multilingual Summaries with Pre-trained Transformers},
+  author = {Calizzano, Rémi and Ostendorff, Malte and Ruan, Qian and Rehm, Georg},
+  booktitle = {Proceedings of the Thirteenth Language Resources and Evaluation Conference},
+  year = {2022}
+}"""
+WIKINEWSSUM = Corpus(
+    name="WikinewsSum",
+    kind="article",
+    schema=ROW,
+    splits=SPLITS,
+    columns=Columns(
+        summary="news",
+        documents="sources.text",
+        title="title",
+        url="url",
+        date="date",
+        license="license",
+        cross_lingual="cross_lingual",
+        changed="changed",
+        document_url="sources.url",
+        document_language="sources.language",
+        document_changed="sources.changed",
+        archive_url="sources.archive_url",
+        captured_at="sources.captured_at",
+        extracted={"sources.text": "full_text", "sources.title": "title"},
+        hashes={"sources.text": "sources.sha256"},
+        free=["title", "news", "categories"],
+    ),
+    citation=(_CITATION,),
+    card=Card(
+        rows="Wikinews stories, each the summary of the sources that it cites",
+        license="The stories are by the contributors of Wikinews. A row's licence follows from its "
+        "edition and date; credit Wikinews and link to the row's URL, whose history names the "
+        "authors. The text was converted from wiki markup. The sources' titles and texts "
+        "belong to their publishers, and no licence to them is granted here.",
+        limits="A story may state what its surviving sources do not: pages vanish, and older "
+        "stories lose more.",
+    ),
+    pooled_config=True,
+)
 
 
 def story_id(language: str, title: str) -> str:

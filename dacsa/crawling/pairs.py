@@ -36,44 +36,47 @@ def page_row(outcome: Outcome) -> Row:
     }
 
 
-def extract_crawled(pages: pa.Table, folder: Path) -> pa.Table:
+def extract_pairs(pages: pa.Table, outlets: Sequence[Outlet] = (), *, folder: Path) -> pa.Table:
+    """Pairs from `STORED` pages, whose bodies are in `folder`, or from `LOADED` ones."""
     rows = pages.to_pylist()
     for row in rows:
-        if not row["problem"]:
-            body = read_body(folder, Record(*json.loads(row["record"])))
-            rules = Rules(**json.loads(row["rules"]))
-            _fill(row, extract_safely(body, row["url"], row["type"], rules))
+        if (
+            found := _extract_loaded(row, outlets)
+            if "body" in row
+            else _extract_stored(row, folder)
+        ):
+            row.update(
+                title=found.title,
+                summary=found.summary,
+                summary_origin=found.summary_origin,
+                article=found.text,
+                date=found.date or row["date"],
+                problem=found.problem,
+            )
     return pa.Table.from_pylist(rows, PAIR)
 
 
-def extract_loaded(pages: pa.Table, outlets: Sequence[Outlet]) -> pa.Table:
-    rows = pages.to_pylist()
-    for row in rows:
-        found = None
-        if not row["url"] and not row["problem"]:
-            # Only the page itself can tell whose it is, and so which rules apply.
-            found = extract_safely(row["body"])
-            row["url"] = found.url if host_of(found.url) else None
-        owner = owner_of(row["url"], outlets) if row["url"] else None
-        if row["url"]:
-            row["source"] = owner.name if owner else site_of(row["url"])
-        if not row["problem"]:
-            rules = owner.rules if owner else Rules()
-            if not found or rules != Rules():
-                found = extract_safely(row["body"], row["url"] or "", row["type"] or "", rules)
-            _fill(row, found)
-    return pa.Table.from_pylist(rows, PAIR)
+def _extract_stored(row: Row, folder: Path) -> Extracted | None:
+    if row["problem"]:
+        return None
+    body = read_body(folder, Record(*json.loads(row["record"])))
+    return extract_safely(body, row["url"], row["type"], Rules(**json.loads(row["rules"])))
 
 
-def _fill(row: Row, found: Extracted) -> None:
-    row.update(
-        title=found.title,
-        summary=found.summary,
-        summary_origin=found.summary_origin,
-        article=found.text,
-        date=found.date or row["date"],
-        problem=found.problem,
-    )
+def _extract_loaded(row: Row, outlets: Sequence[Outlet]) -> Extracted | None:
+    """Also sets the row's `url` and `source`, which a crawled page has already."""
+    found = None
+    if not row["url"] and not row["problem"]:
+        # Only the page itself can tell whose it is, and so which rules apply.
+        found = extract_safely(row["body"])
+        row["url"] = found.url if host_of(found.url) else None
+    owner = owner_of(row["url"], outlets) if row["url"] else None
+    if row["url"]:
+        row["source"] = owner.name if owner else site_of(row["url"])
+    rules = owner.rules if owner else Rules()
+    if row["problem"] or (found and rules == Rules()):
+        return found
+    return extract_safely(row["body"], row["url"] or "", row["type"] or "", rules)
 
 
 def read_crawl(runner: Runner, outlets_file: PathLike | None = None) -> tuple[list[Shard], int]:
@@ -87,13 +90,13 @@ def read_crawl(runner: Runner, outlets_file: PathLike | None = None) -> tuple[li
             more, waiting = plan_outlet(runner, record, store, outlet)
             shards += more
             to_retry += waiting
-    return runner.map(extract_crawled, shards, folder=store.folder), to_retry
+    return runner.map(extract_pairs, shards, folder=store.folder), to_retry
 
 
 def plan_outlet(
     runner: Runner, record: CrawlRecord, store: PageStore, outlet: Outlet
 ) -> tuple[list[Shard], int]:
-    """The input of `extract_crawled` for one outlet, and its number of pages to retry."""
+    """The input of `extract_pairs` for one outlet, and its number of pages to retry."""
     to_retry = 0
 
     def tables() -> Iterator[pa.Table]:

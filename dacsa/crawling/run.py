@@ -9,7 +9,7 @@ from itertools import islice
 
 from dacsa.crawling.addresses import period_of
 from dacsa.crawling.discovery import Discovery, Search
-from dacsa.crawling.pairs import extract_crawled, known_outlets, plan_outlet
+from dacsa.crawling.pairs import extract_pairs, known_outlets, plan_outlet
 from dacsa.crawling.record import CrawlRecord, note_limit, open_record, standing
 from dacsa.outlets import Outlet, choose
 from pipelines.config import WORK
@@ -127,7 +127,7 @@ def _rejected(
 ) -> Iterator[tuple[Request, str]]:
     """The stored pages that gave no article, each with its reason."""
     plans, _ = plan_outlet(runner, record, store, outlet)
-    rows = rows_of(runner.map(extract_crawled, plans, folder=store.folder), ["problem"])
+    rows = rows_of(runner.map(extract_pairs, plans, folder=store.folder), ["problem"])
     for address, row in zip(record.addresses(outlet.name), rows, strict=True):
         request, outcome = standing(address, store)
         if row["problem"] and outcome.status == "ok":
@@ -138,7 +138,7 @@ def _report(
     search: Search, outlet: Outlet, runner: Runner, record: CrawlRecord, store: PageStore
 ) -> OutletReport:
     plans, to_retry = plan_outlet(runner, record, store, outlet)
-    shards = runner.map(extract_crawled, plans, folder=store.folder)
+    shards = runner.map(extract_pairs, plans, folder=store.folder)
     problems = Counter(row["problem"] for row in rows_of(shards, ["problem"]))
     addresses = problems.total()
     articles = problems.pop(None, 0)

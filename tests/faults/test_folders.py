@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from dacsa.demo import build_sample
+from dacsa.cli import demo
 from pipelines.corpus.folder import open_dataset
 from pipelines.errors import NewssumError
 from tests.commands import newssum
@@ -24,7 +24,7 @@ def test_temporary_files_of_a_killed_run_are_removed(world):
 
 
 def test_a_strangers_ledger():
-    build_sample(Path("out"), Path("work"))
+    demo(Path()).folder.rename("out")
     whole = Path("out/ledger.json").read_bytes()
 
     def parse(data):
