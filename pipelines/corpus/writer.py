@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.console import log
-from pipelines.corpus import description
+from pipelines.corpus.description import Corpus
 from pipelines.corpus.destination import SplitFiles, staged
 from pipelines.corpus.folder import (
     DATASET_FORMAT,
@@ -28,7 +28,6 @@ from pipelines.corpus.ledger import Ledger, explained
 from pipelines.corpus.receipt import Receipt
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, write_json
-from pipelines.report.dataset import write_description
 
 
 class Describe(Protocol):
@@ -40,11 +39,6 @@ class Describe(Protocol):
     def __call__(
         self, dataset: Dataset, jobs: int | None, earlier: Dataset | None, *, leaks_fail: bool
     ) -> object: ...
-
-
-def Corpus(name, kind, schema, splits, texts, citation, **more):  # type: ignore  # OLD FORM
-    columns, card = description.described_by_format_1(texts)
-    return description.Corpus(name, kind, schema, splits, columns, citation, card, **more)
 
 
 class _Unchanged(Exception):
@@ -60,7 +54,7 @@ class DatasetWriter:
 
     def __init__(
         self,
-        corpus: description.Corpus,
+        corpus: Corpus,
         folder: Path,
         stack: ExitStack,
         earlier: Dataset | None,
@@ -136,7 +130,7 @@ class DatasetWriter:
             return table.append_column("inherited", pc.is_in(table["id"], self._inherited))
         return table
 
-    def describe(self) -> dict[str, Any]:
+    def content(self) -> dict[str, Any]:
         """The content of ledger.json, once the files are closed."""
         return {
             "format": DATASET_FORMAT,
@@ -158,11 +152,11 @@ class DatasetWriter:
 @contextmanager
 def write_dataset(
     out: PathLike,
-    corpus: description.Corpus,
+    corpus: Corpus,
     keep_splits: PathLike | None = None,
     jobs: int | None = None,
     *,
-    describe: Describe = write_description,
+    describe: Describe,
 ) -> Iterator[DatasetWriter]:
     """Check `out` now, before any long work, and replace its dataset when the block ends well.
 
@@ -176,7 +170,7 @@ def write_dataset(
             if writer.unchanged:
                 raise _Unchanged
             _note_inherited_split(writer, corpus)
-        ledger = writer.describe()
+        ledger = writer.content()
         if not ledger["files"]:
             dropped = sum((Counter(stage["dropped"]) for stage in ledger["stages"]), Counter())
             raise NewssumError(f"No row is left, so no dataset was written {explained(dropped)}.")
@@ -195,9 +189,7 @@ def write_dataset(
             writer.receipt.save(written)
 
 
-def _donors(
-    corpus: description.Corpus, earlier: Dataset | None, named: Dataset | None
-) -> list[Dataset]:
+def _donors(corpus: Corpus, earlier: Dataset | None, named: Dataset | None) -> list[Dataset]:
     """A trial gives its splits only when --keep-splits names it: a model may have seen its rows."""
     donors = []
     for dataset in filter(None, [earlier, named]):
@@ -215,7 +207,7 @@ def _donors(
     return donors
 
 
-def _note_inherited_split(writer: DatasetWriter, corpus: description.Corpus) -> None:
+def _note_inherited_split(writer: DatasetWriter, corpus: Corpus) -> None:
     """Known rows do not follow a new seed, and the card must not say that they did."""
 
     def splitting(settings: dict[str, Any]) -> dict[str, Any]:
