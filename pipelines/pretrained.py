@@ -10,13 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipelines.errors import NewssumError, cause_of
-from pipelines.stages.fingerprint import fingerprint, input_fingerprint
 
 if TYPE_CHECKING:
     import torch
 
-# A trainer leaves these beside the weights; they are large and shape no prediction.
-_TRAINING_STATE = ("optimizer", "scheduler", "rng_state", "trainer_state", "training_args", ".")
 # An encoder's pooler is never read, and BART's output bias is zeros either way.
 _DISPENSABLE = ("pooler", "final_logits_bias")
 
@@ -107,25 +104,6 @@ def load_weights(model_class: Any, name: str, dtype: str = "float32", **options:
             if not any(part in key for part in _DISPENSABLE):
                 raise ValueError(f"its weights lack {key}")
     return model.eval()
-
-
-def weights_fingerprint(name: str) -> str:
-    """A digest of a folder's files, or the commit of a Hub model (the cached one when offline)."""
-    if Path(name).is_dir():
-        files = sorted(
-            file
-            for file in Path(name).iterdir()
-            if file.is_file() and not file.name.startswith(_TRAINING_STATE)
-        )
-        return fingerprint({file.name: input_fingerprint(file) for file in files})
-    from huggingface_hub import hf_hub_download
-
-    try:
-        # The cache keeps each file in a folder named after its commit.
-        config = hf_hub_download(name, "config.json", local_files_only=is_offline(name))
-        return Path(config).parent.name
-    except Exception as error:
-        raise _unloadable(name, error) from error
 
 
 def is_offline(name: str) -> bool:

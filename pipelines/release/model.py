@@ -18,9 +18,10 @@ from pipelines.files import PathLike, check_format, read_json, write_json, write
 from pipelines.models.checkpoint import RECIPE, Recipe, read_recipe
 from pipelines.models.inputs import Encoder
 from pipelines.models.training.folder import RECORD, RESUME
-from pipelines.pretrained import load_tokenizer, weights_fingerprint
+from pipelines.pretrained import load_tokenizer
 from pipelines.release.secrets import VOCABULARIES, scrubbed, shareable
 from pipelines.rendering import render
+from pipelines.stages.fingerprint import weights_fingerprint
 
 _HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
 _HEADLINE = ("rouge1", "rouge2", "rougeL", "rougeLsum", "bertscore", "abstractivity")

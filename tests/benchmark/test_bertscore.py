@@ -6,7 +6,7 @@ import pytest
 from pipelines.benchmark import score
 from pipelines.errors import NewssumError
 from pipelines.metrics.bertscore import MULTILINGUAL_BERT
-from pipelines.pretrained import weights_fingerprint
+from pipelines.stages.fingerprint import weights_fingerprint
 
 bert_score = pytest.importorskip("bert_score")
 PARTS = ["bertscore_precision", "bertscore_recall", "bertscore"]

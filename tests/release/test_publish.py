@@ -16,8 +16,8 @@ from pipelines.corpus.folder import open_dataset
 from pipelines.errors import NewssumError
 from pipelines.models.system import Generation
 from pipelines.models.training import train
-from pipelines.pretrained import weights_fingerprint
 from pipelines.release import publish
+from pipelines.stages.fingerprint import weights_fingerprint
 from tests.commands import error_of, newssum, snapshot, write_lines
 from tests.invented import prose
 from tests.models.tiny import tiny_model
