@@ -17,23 +17,26 @@ if TYPE_CHECKING:
     from dacsa.filters import Filters as DacsaFilters
     from dacsa.recipe import build as build_dacsa
     from pipelines.benchmark.examples import export_test_set as export
-    from pipelines.benchmark.results import Results
+    from pipelines.benchmark.intervals import Estimate
+    from pipelines.benchmark.results import ResultRow, Results
     from pipelines.benchmark.runner import run as benchmark
     from pipelines.benchmark.scoring import Scored, score
-    from pipelines.corpus.folder import Dataset
-    from pipelines.corpus.folder import open_dataset as load
-    from pipelines.corpus.status import status
+    from pipelines.corpus.description import Card, Columns, Corpus
+    from pipelines.corpus.folder import Dataset, load
+    from pipelines.corpus.status import Status, status
     from pipelines.errors import NewssumError
     from pipelines.example import Example
     from pipelines.experiments.runner import run as experiment
+    from pipelines.metrics.metric import Metric, Remark, Scoring, Value
     from pipelines.models.pretraining.runner import pretrain
     from pipelines.models.summarizing import Summary, summarize
     from pipelines.models.system import Budget, Generation, Setup, System
     from pipelines.models.training.finetune import train
-    from pipelines.release.publishing import publish
+    from pipelines.models.training.folder import Outcome
+    from pipelines.release.publishing import Plan, publish
     from pipelines.release.rebuilding import rebuild
     from pipelines.report.dataset import report
-    from pipelines.web.extract import Rules
+    from pipelines.web.extract import ExtractedRow, Rules
     from pipelines.web.extract import extract_files as extract
     from pipelines.web.settings import Network
     from wikinewssum.filters import Filters as WikinewsFilters
@@ -42,19 +45,32 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Budget",
+    "Card",
+    "Columns",
+    "Corpus",
     "DacsaFilters",
     "Dataset",
+    "Estimate",
     "Example",
+    "ExtractedRow",
     "Generation",
+    "Metric",
     "Network",
     "NewssumError",
+    "Outcome",
     "OutletReport",
+    "Plan",
+    "Remark",
+    "ResultRow",
     "Results",
     "Rules",
     "Scored",
+    "Scoring",
     "Setup",
+    "Status",
     "Summary",
     "System",
+    "Value",
     "WikinewsFilters",
     "articles",
     "benchmark",

@@ -13,7 +13,7 @@ from pipelines.stages.shards import Row, Shard, rows_of
 from pipelines.web.fetcher import Fetcher
 from pipelines.web.pages import Pages, full_text
 from pipelines.web.records import Outcome
-from pipelines.web.rounds import Search, gather, plan_requests
+from pipelines.web.rounds import Search, fetch_rounds, plan_requests
 from pipelines.web.settings import Network
 from pipelines.web.store import PageStore
 from pipelines.web.wayback import parse_playback
@@ -55,7 +55,8 @@ def fetch_sources(
             )
             return guard.judge(key, _candidates(stories, fresh, pages))
 
-        gather(searches, fetcher, pages, judge if guarded else None)
+        for fresh, rejected in fetch_rounds(searches, fetcher, pages):
+            rejected.update(judge(fresh) if guarded else {})
         failures = [(search.stage, search.reason) for search in searches]
         key = (digests, failures, pages.fingerprint(search.found for search in searches))
         attached = runner.once(attach_sources, key, stories, searches, pages)

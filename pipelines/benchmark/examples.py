@@ -2,31 +2,27 @@
 
 import heapq
 import json
-import marshal
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, fields
 from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
-from tempfile import SpooledTemporaryFile
-from typing import IO, overload
+from typing import overload
 
 from pipelines.config import Names, as_names, check_choice
 from pipelines.console import log, progress
 from pipelines.corpus.view import View, open_view, read_training
 from pipelines.errors import NewssumError
 from pipelines.example import Example, is_multi_document, lot
-from pipelines.files import PathLike, replacing
+from pipelines.files import PathLike, Spill, replacing
 from pipelines.models.system import Budget
 from pipelines.tables.memory import Data, on_disk
 from pipelines.text.sentences import sentences as split_sentences
 
 # Of Calizzano et al., for stories with several sources.
 PAPER_BUDGET = Budget(11)
-_BYTES_IN_MEMORY = 32 << 20
 _values = attrgetter(*(field.name for field in fields(Example)))
 
 
@@ -34,12 +30,11 @@ _values = attrgetter(*(field.name for field in fields(Example)))
 class StoredExamples(Sequence[Example]):
     """Each example is read when it is asked for. A slice reads nothing."""
 
-    file: IO[bytes]
-    starts: Sequence[int]
-    sizes: Sequence[int]
+    spill: Spill
+    places: Sequence[int]
 
     def __len__(self) -> int:
-        return len(self.starts)
+        return len(self.places)
 
     @overload
     def __getitem__(self, index: int) -> Example: ...
@@ -48,22 +43,18 @@ class StoredExamples(Sequence[Example]):
     def __getitem__(self, index: int | slice) -> "Example | StoredExamples":
         if isinstance(index, slice):
             return self.only(range(len(self))[index])
-        self.file.seek(self.starts[index])
-        return Example(*marshal.loads(self.file.read(self.sizes[index])))
+        return Example(*self.spill[self.places[index]])
 
     def only(self, numbers: Sequence[int]) -> "StoredExamples":
-        starts, sizes = ([column[n] for n in numbers] for column in (self.starts, self.sizes))
-        return StoredExamples(self.file, starts, sizes)
+        return StoredExamples(self.spill, [self.places[n] for n in numbers])
 
 
 @contextmanager
 def stored(examples: Iterable[Example]) -> Iterator[StoredExamples]:
-    starts, sizes = array("q"), array("q")
-    with SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
+    with closing(Spill()) as spill:
         for example in examples:
-            starts.append(file.tell())
-            sizes.append(file.write(marshal.dumps(_values(example))))
-        yield StoredExamples(file, starts, sizes)
+            spill.append(_values(example))
+        yield StoredExamples(spill, range(len(spill)))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from typer import Option
 
 from pipelines.config import overridden, read_toml
 from pipelines.errors import NewssumError
-from pipelines.models.system import Generation
 
 if TYPE_CHECKING:
     from pipelines.web.settings import Network
@@ -67,34 +66,37 @@ def with_flags(network: "Network", context: typer.Context) -> "Network":
     return overridden(network, given, "network")
 
 
-def with_decoding(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command an option for each field of `Generation`. `generation` reads them."""
+def flags_of(settings: type) -> Callable[[Command], Command]:
+    """Give a command a flag for each field of this dataclass that has a help text."""
     added = {}
-    for field in fields(Generation):
-        option = Option(min=field.metadata["least"], help=field.metadata["help"])
-        added[_flag(field)] = Parameter(
-            _flag(field),
-            Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[field.type, option],
+    for name, field in _flagged(settings).items():
+        flag = f"--{name.replace('_', '-')}"
+        option = Option(flag, min=field.metadata["least"], help=field.metadata["help"])
+        hint = Annotated[field.type, option]  # type: ignore[name-defined]
+        added[name] = Parameter(
+            name, Parameter.KEYWORD_ONLY, default=field.default, annotation=hint
         )
 
-    @wraps(command)
-    def run(**given: Any) -> None:
-        command(**{name: value for name, value in given.items() if name not in added})
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            command(**{name: value for name, value in given.items() if name not in added})
 
-    own = signature(command)
-    run.__signature__ = own.replace(parameters=[*own.parameters.values(), *added.values()])  # type: ignore[attr-defined]
-    return run
+        own = signature(command)
+        run.__signature__ = own.replace(parameters=[*own.parameters.values(), *added.values()])  # type: ignore[attr-defined]
+        return run
 
-
-def generation(context: typer.Context) -> Generation:
-    """The command's decoding options."""
-    return Generation(**{field.name: context.params[_flag(field)] for field in fields(Generation)})
+    return decorate
 
 
-def _flag(field: Field) -> str:
-    return field.metadata["flag"] or field.name
+def from_flags(settings: type[Settings], context: typer.Context) -> Settings:
+    """The dataclass as the flags that `flags_of` added have set it."""
+    flagged = _flagged(settings).items()
+    return settings(**{field.name: context.params[name] for name, field in flagged})
+
+
+def _flagged(settings: type) -> dict[str, Field]:
+    return {f.metadata.get("flag") or f.name: f for f in fields(settings) if f.metadata}
 
 
 Config = Annotated[

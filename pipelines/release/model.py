@@ -15,6 +15,7 @@ from pipelines.benchmark.results import RESULTS, RESULTS_FORMAT
 from pipelines.corpus.folder import CARD, LEDGER
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, check_format, read_json, write_json, write_text
+from pipelines.metrics.metric import QUALITY
 from pipelines.models.checkpoint import RECIPE, Recipe, read_recipe
 from pipelines.models.inputs import Encoder
 from pipelines.models.training.folder import RECORD, RESUME
@@ -24,6 +25,7 @@ from pipelines.rendering import render
 from pipelines.stages.fingerprint import weights_fingerprint
 
 _HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
+# Besides the values that the results put in their main table, which those of 0.1.0 do not list.
 _HEADLINE = ("rouge1", "rouge2", "rougeL", "rougeLsum", "bertscore", "abstractivity")
 _CARD_SETTINGS = ("selector", "source_tokens", "prompt", "decoding", "precision")
 # A release holds what is named here and nothing else.
@@ -168,7 +170,10 @@ def _read_results(path: Path) -> dict[str, Any]:
 def _scores_of(results: dict[str, Any], checkpoint: Path) -> list[_Scores]:
     """By the digest of the files: a system's label may be a path, or another model's by now."""
     weights = weights_fingerprint(str(checkpoint))
-    shown = [r for r in results["rows"] if r["metric"] in _HEADLINE and r["value"] is not None]
+    main = [v["name"] for v in results.get("values", []) if v["table"] == QUALITY]
+    shown = [
+        r for r in results["rows"] if r["metric"] in (*main, *_HEADLINE) and r["value"] is not None
+    ]
     signature = "|".join(scrubbed(results["signature"].split("|")))
     found = []
     for label, system in results["systems"].items():

@@ -29,7 +29,7 @@ from pipelines.web import wayback
 from pipelines.web.fetcher import Fetcher
 from pipelines.web.pages import Pages, extractor_versions, full_text
 from pipelines.web.records import Outcome, Request
-from pipelines.web.rounds import Search, gather, plan_requests
+from pipelines.web.rounds import Search, fetch_rounds, plan_requests
 from pipelines.web.settings import Network
 from pipelines.web.store import PageStore
 
@@ -142,7 +142,8 @@ def _recover(
                 reasons[number] = CHANGED
         return reasons
 
-    gather(searches, fetcher, pages, judge)
+    for fresh, rejected in fetch_rounds(searches, fetcher, pages):
+        rejected.update(judge(fresh))
     for number, search in enumerate(searches):
         if search.found:
             yield _Recovered(IDENTICAL, texts_of(search.found))

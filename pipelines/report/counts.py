@@ -22,8 +22,6 @@ from pipelines.text.sentences import sentences
 SIDES = ("input", "summary")
 # The lower ends of the length histogram's bins, in words.
 EDGES = (0, 10, 15, 20, 30, 50, 75, 100, 150, 200, 300, 500, 750, 1000, 1500, 2000, 3000, 5000)
-# In bytes of text. Starting workers takes about as long as counting the first amount.
-_WORTH_WORKERS = 40 << 20
 _PART = 8 << 20
 _GROUPS = 4
 _HOSTS_LISTED = 15
@@ -185,8 +183,6 @@ def _figures(tallies: Iterable[_Tally]) -> RowFigures:
 
 def _scan_parts(dataset: Dataset, jobs: int) -> Iterator[tuple[_Part, _Scan]]:
     parts = list(_parts(dataset))
-    if jobs == 1 or sum(part.size for part in parts) < _WORTH_WORKERS:
-        return map(_scan, parts)
     return mapped(_scan, parts, jobs)
 
 

@@ -3,7 +3,7 @@
 A round is judged whole, so no verdict depends on the order in which pages arrived.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -78,16 +78,6 @@ def fetch_rounds(searches: Sequence[Search], fetcher: Fetcher, pages: Pages) -> 
                 search.found, search.plan = None, [last[number], *search.plan]
             else:
                 search.reject(*verdict)
-
-
-def gather(
-    searches: Sequence[Search],
-    fetcher: Fetcher,
-    pages: Pages,
-    judge: Callable[[Mapping[int, Outcome]], Mapping[int, str]] | None = None,
-) -> None:
-    for found, rejected in fetch_rounds(searches, fetcher, pages):
-        rejected.update(judge(found) if judge else {})
 
 
 def _advance(search: Search, request: Request, outcome: Outcome) -> None:

@@ -13,7 +13,6 @@ from pipelines.corpus.description import Columns, Corpus
 from pipelines.corpus.folder import open_dataset
 from pipelines.corpus.writer import write_dataset
 from pipelines.errors import NewssumError
-from pipelines.report import counts as scan
 from pipelines.report import report
 from pipelines.report import statistics as compute
 from pipelines.report.dataset import write_description, write_release_description
@@ -166,7 +165,7 @@ def test_words_are_those_of_the_metrics_whatever_the_jobs(tmp_path, monkeypatch)
     found = build(tmp_path / "one", rows)["counts"]["all"]["input"]
     expected = [word for text in texts for word in words(text)]
     assert (found["words"], found["vocabulary"]) == (len(expected), len(set(expected)))
-    monkeypatch.setattr(scan, "_WORTH_WORKERS", 0)
+    monkeypatch.setattr("pipelines.stages.workers._WORKER_START_SECONDS", -1)
     build(tmp_path / "two", rows, jobs=2)
     assert snapshot(tmp_path / "one") == snapshot(tmp_path / "two")
 

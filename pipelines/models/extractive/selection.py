@@ -15,8 +15,6 @@ from pipelines.pretrained import load_tokenizer
 from pipelines.stages.fingerprint import code_fingerprint, fingerprint, weights_fingerprint
 from pipelines.stages.workers import batched, job_count, mapped
 
-# In characters. Starting workers takes about as long as summarising this much.
-_WORTH_WORKERS = 4_000_000
 _tokenizer = cache(load_tokenizer)
 
 
@@ -98,9 +96,6 @@ class Extractive(System):
     details: Mapping[str, Any] | None = None
 
     def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
-        if self.jobs == 1 or len(examples) < 2 or sum(map(_size, examples)) < _WORTH_WORKERS:
-            yield from map(self._summary, examples)
-            return
         for summaries in mapped(self._summaries, batched(examples, _size), self.jobs):
             yield from summaries
 

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,6 @@ from pipelines.stages.fingerprint import fingerprint, input_fingerprint
 from pipelines.stages.workers import batched, mapped
 
 _SCHEMA = pa.schema([("key", pa.uint64()), ("sentences", pa.list_(pa.string()))])
-_BATCHES_WITHOUT_WORKERS = 4
 _HELD_OUT_SHARE = 0.02
 _MOST_HELD_OUT = 500
 _FORMAT = 1
@@ -237,11 +236,7 @@ def _read_spool(path: Path) -> Iterator[list[tuple[int, list[str]]]]:
 
 
 def _split_all(documents: Iterable[Document], jobs: int) -> Iterator[list[list[str]]]:
-    """A small corpus starts no worker."""
-    batches = batched(documents, lambda document: len(document.text))
-    yield from map(_split, batches if jobs == 1 else islice(batches, _BATCHES_WITHOUT_WORKERS))
-    if following := next(batches, None):
-        yield from mapped(_split, chain([following], batches), jobs)
+    return mapped(_split, batched(documents, lambda document: len(document.text)), jobs)
 
 
 def _split(documents: list[Document]) -> list[list[str]]:

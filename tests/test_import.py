@@ -1,0 +1,31 @@
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+import newssum
+
+
+@pytest.mark.parametrize("name", newssum.__all__)
+def test_every_public_name_is_documented(name):
+    public = getattr(newssum, name)
+    assert name in dir(newssum)
+    if inspect.isfunction(public):
+        signature = inspect.signature(public)
+        assert signature.return_annotation is not signature.empty
+        assert [p for p in signature.parameters if p not in public.__doc__] == []
+    else:
+        assert not public.__doc__.startswith(f"{public.__name__}(")
+
+
+def test_the_import_loads_no_library():
+    code = "import sys; old = set(sys.modules); import newssum; print(*set(sys.modules) - old)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    packages = {name.partition(".")[0] for name in loaded}
+    assert packages - sys.stdlib_module_names == {"newssum", "pipelines"}
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="bulid"):
+        _ = newssum.bulid
