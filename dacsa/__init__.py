@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pipelines.lazy import exports
+from pipelines.lazy import lazy_names
 
 if TYPE_CHECKING:
     from dacsa.crawling.run import crawl
@@ -10,4 +10,4 @@ if TYPE_CHECKING:
     from dacsa.recipe import build
 
 __all__ = ["Filters", "build", "crawl"]
-__getattr__ = exports(__name__, Filters="filters", build="recipe", crawl="crawling.run")
+__getattr__ = lazy_names(__name__)

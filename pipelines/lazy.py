@@ -9,17 +9,6 @@ from pathlib import Path
 from typing import Any
 
 
-def exports(package: str, **modules: str) -> Callable[[str], Any]:
-    """A module-level `__getattr__` for `package`; each keyword maps a name to its submodule."""
-
-    def load(name: str) -> Any:
-        if name not in modules:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{modules[name]}"), name)
-
-    return load
-
-
 def lazy_names(package: str) -> Callable[[str], Any]:
     """A `__getattr__` for `package`, giving the names that it imports under `if TYPE_CHECKING`.
 

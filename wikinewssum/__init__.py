@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pipelines.lazy import exports
+from pipelines.lazy import lazy_names
 
 if TYPE_CHECKING:
     from wikinewssum.filters import Filters
@@ -10,4 +10,4 @@ if TYPE_CHECKING:
     from wikinewssum.recipe import build
 
 __all__ = ["Filters", "articles", "build"]
-__getattr__ = exports(__name__, Filters="filters", articles="reading", build="recipe")
+__getattr__ = lazy_names(__name__)

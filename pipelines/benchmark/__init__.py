@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pipelines.lazy import exports
+from pipelines.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pipelines.benchmark.examples import export_test_set
@@ -10,4 +10,4 @@ if TYPE_CHECKING:
     from pipelines.benchmark.scoring import score
 
 __all__ = ["export_test_set", "run", "score"]
-__getattr__ = exports(__name__, export_test_set="examples", run="runner", score="scoring")
+__getattr__ = lazy_names(__name__)

@@ -32,8 +32,9 @@ from pipelines.benchmark.tables import write_results
 from pipelines.config import Names
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
-from pipelines.metrics import ALWAYS_SHOWN, DEFAULT_METRICS, Scoring
+from pipelines.metrics import ALWAYS_SHOWN, DEFAULT_METRICS
 from pipelines.metrics.chosen import Metrics, labelled, load_metrics, signature
+from pipelines.metrics.metric import Scoring
 from pipelines.models.registry import SystemSpec, check_name, check_selector, generates, load_system
 from pipelines.models.system import Generation, Setup
 from pipelines.plugins import name_of

@@ -1,8 +1,5 @@
 """The commands that run and score summarisers."""
 
-from collections.abc import Callable
-from functools import wraps
-from inspect import Parameter, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +11,8 @@ from pipelines.cli.show import show_json, show_lines, show_table
 from pipelines.console import log
 from pipelines.errors import NewssumError
 from pipelines.metrics import DEFAULT_METRICS, METRICS
-from pipelines.metrics.metric import OPTIONS, Scoring
+from pipelines.metrics.metric import Scoring
+from pipelines.models.system import Generation
 from pipelines.models.training.launcher import is_main_process
 from pipelines.rendering import one_line
 
@@ -36,32 +34,8 @@ ColumnChoice = Annotated[str | None, Option(help="The column's name or position.
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
 
 
-def _with_scoring(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command a flag for each of the metrics' options. `_scoring` reads them."""
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        command(**{name: value for name, value in given.items() if name not in OPTIONS})
-
-    own = signature(command)
-    parameters = list(own.parameters.values())
-    for name, field in OPTIONS.items():
-        flag = f"--{name.replace('_', '-')}"
-        option = Option(flag, min=field.metadata["least"], help=field.metadata["help"])
-        hint = Annotated[field.type, option]  # type: ignore[name-defined]
-        parameters.append(
-            Parameter(name, Parameter.KEYWORD_ONLY, default=field.default, annotation=hint)
-        )
-    run.__signature__ = own.replace(parameters=parameters)  # type: ignore[attr-defined]
-    return run
-
-
-def _scoring(context: Context) -> Scoring:
-    return Scoring(**{name: context.params[name] for name in OPTIONS})
-
-
-@options.with_decoding
-@_with_scoring
+@options.flags_of(Generation)
+@options.flags_of(Scoring)
 def benchmark(
     context: Context,
     dataset: Dataset,
@@ -106,8 +80,8 @@ def benchmark(
         tokens=tokens,
         tokenizer=tokenizer,
         preset=preset,
-        scoring=_scoring(context),
-        generation=options.generation(context),
+        scoring=options.from_flags(Scoring, context),
+        generation=options.from_flags(Generation, context),
         device=device,
         jobs=jobs,
         seed=seed,
@@ -145,7 +119,7 @@ def show_results(results: "Results", as_json: bool = False) -> None:
     print(f"Signature: {results.signature}\nReport: {results.folder / 'report.html'}")
 
 
-@_with_scoring
+@options.flags_of(Scoring)
 def score(
     context: Context,
     file: Annotated[
@@ -197,7 +171,7 @@ def score(
             "language": language_column,
         },
         preset=preset,
-        scoring=_scoring(context),
+        scoring=options.from_flags(Scoring, context),
         device=device,
         seed=seed,
     )
@@ -225,7 +199,7 @@ def _figure(value: float | None) -> str:
     return ("-" if value is None else f"{value:.2f}").rjust(6)
 
 
-@options.with_decoding
+@options.flags_of(Generation)
 def summarize(
     context: Context,
     files: Annotated[list[Path], Argument(help="Text, HTML or PDF files, or folders of pages.")],
@@ -262,7 +236,7 @@ def summarize(
         train=train,
         language=language,
         preset=preset,
-        generation=options.generation(context),
+        generation=options.from_flags(Generation, context),
         device=device,
         seed=seed,
         jobs=jobs,

@@ -5,7 +5,7 @@ from dataclasses import Field, fields
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from typer import Option
@@ -15,6 +15,9 @@ from pipelines.errors import NewssumError
 
 if TYPE_CHECKING:
     from pipelines.web.settings import Network
+
+Settings = TypeVar("Settings")
+Command = Callable[..., None]
 
 
 def new_app(help_: str) -> typer.Typer:

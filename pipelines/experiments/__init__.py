@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from pipelines.lazy import exports
+from pipelines.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pipelines.experiments.plan import read_plan
     from pipelines.experiments.runner import run
 
 __all__ = ["read_plan", "run"]
-__getattr__ = exports(__name__, read_plan="plan", run="runner")
+__getattr__ = lazy_names(__name__)

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from pipelines.lazy import exports
+from pipelines.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pipelines.release.publishing import publish
     from pipelines.release.rebuilding import rebuild
 
 __all__ = ["publish", "rebuild"]
-__getattr__ = exports(__name__, publish="publishing", rebuild="rebuilding")
+__getattr__ = lazy_names(__name__)

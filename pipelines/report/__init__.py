@@ -1,5 +1,11 @@
 """Self-contained HTML pages and their plots."""
 
-from pipelines.lazy import exports
+from typing import TYPE_CHECKING
 
-__getattr__ = exports(__name__, report="dataset")
+from pipelines.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from pipelines.report.dataset import report
+
+__all__ = ["report"]
+__getattr__ = lazy_names(__name__)

@@ -17,9 +17,9 @@ from pipelines.corpus.description import Columns, key
 from pipelines.corpus.folder import Dataset
 from pipelines.corpus.view import read_training
 from pipelines.example import Example, is_multi_document
-from pipelines.metrics import Scoring
 from pipelines.metrics.abstractivity import Abstractivity
 from pipelines.metrics.chosen import load_metrics
+from pipelines.metrics.metric import Scoring
 from pipelines.metrics.rouge import Rouge
 from pipelines.models.registry import load_system
 from pipelines.models.system import Budget, Setup

@@ -37,6 +37,16 @@ _STATUS_REASON = re.compile(r"(?:archived?_)?http_[1-9]\d\d")
 
 @dataclass(frozen=True)
 class Network:
+    """How to behave on the network. docs/fetching.md lists the rates, timeouts and size limits.
+
+    Attributes:
+        contact: Your email address or URL, sent in the User-Agent. Needed to fetch anything.
+        offline: Use only the pages that the work folder holds.
+        allow_private: Also fetch private and loopback addresses.
+        wayback_url: The Wayback Machine to ask for pages that are gone.
+        retry: Ask again for the pages that were lost for these reasons, such as "http_404".
+    """
+
     contact: str | None = None
     offline: bool = False
     allow_private: bool = False

@@ -7,9 +7,9 @@ import pytest
 
 from pipelines.benchmark import score
 from pipelines.example import Example
-from pipelines.metrics import Scoring
 from pipelines.metrics.abstractivity import copied_spans
 from pipelines.metrics.chosen import load_metrics
+from pipelines.metrics.metric import Scoring
 from tests.real import REAL
 
 

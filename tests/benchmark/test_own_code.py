@@ -11,7 +11,7 @@ import pytest
 import pipelines.benchmark as benchmark
 import pipelines.experiments as experiments
 from pipelines.errors import NewssumError
-from pipelines.metrics import Metric, Remark, Value
+from pipelines.metrics.metric import Metric, Remark, Value
 from tests.benchmark.test_benchmark import cell, rows
 from tests.commands import json_lines, newssum, write_lines
 

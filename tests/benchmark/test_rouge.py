@@ -7,8 +7,8 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from pipelines.benchmark.measuring import metric_fingerprint
 from pipelines.example import Example
-from pipelines.metrics import Scoring
 from pipelines.metrics.chosen import load_metrics
+from pipelines.metrics.metric import Scoring
 from pipelines.text.sentences import sentences
 from tests.real import real
 

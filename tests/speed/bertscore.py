@@ -18,9 +18,9 @@ from bert_score import BERTScorer
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from pipelines.example import Example
-from pipelines.metrics import Scoring
 from pipelines.metrics.bertscore import MULTILINGUAL_BERT
 from pipelines.metrics.chosen import load_metrics
+from pipelines.metrics.metric import Scoring
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 

@@ -8,8 +8,8 @@ import time
 from rouge_score.rouge_scorer import RougeScorer
 
 from pipelines.example import Example
-from pipelines.metrics import Scoring
 from pipelines.metrics.chosen import load_metrics
+from pipelines.metrics.metric import Scoring
 from pipelines.text.sentences import sentences
 from tests.real import REAL
 

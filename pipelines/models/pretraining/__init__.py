@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from pipelines.lazy import exports
+from pipelines.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pipelines.models.pretraining.runner import pretrain
 
 __all__ = ["pretrain"]
-__getattr__ = exports(__name__, pretrain="runner")
+__getattr__ = lazy_names(__name__)

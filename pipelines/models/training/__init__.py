@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from pipelines.lazy import exports
+from pipelines.lazy import lazy_names
 
 if TYPE_CHECKING:
     from pipelines.models.training.finetune import train
 
 __all__ = ["train"]
-__getattr__ = exports(__name__, train="finetune")
+__getattr__ = lazy_names(__name__)
