@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
@@ -184,10 +184,11 @@ def _language_and_number(text: str) -> tuple[str | None, int]:
 
 def _show(dataset: "Dataset", as_json: bool = False) -> None:
     if not as_json:
-        splits = dataset.ledger["splits"]
+        ledger: dict[str, Any] = dict(dataset.ledger)
+        splits = ledger["splits"]
         rows = (
             [language, source, *(sizes.get(split, 0) for split in splits)]
-            for language, sources in dataset.ledger["sources"].items()
+            for language, sources in ledger["sources"].items()
             for source, sizes in sources.items()
         )
         show_table(["language", "source", *splits], rows)

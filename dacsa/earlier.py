@@ -12,6 +12,7 @@ from dacsa.keys import Pairs, look_up, read_keys, without_suffix
 from dacsa.measures import EARLIER, measure_earlier, short_digest
 from dacsa.schema import LEVELS, PAIRS_PER_SHARD
 from pipelines.corpus.folder import KNOWN_SPLITS, Dataset
+from pipelines.corpus.ledger import DataFile
 from pipelines.corpus.writer import DatasetWriter
 from pipelines.errors import NewssumError
 from pipelines.stages.runner import Runner
@@ -119,7 +120,7 @@ def _carried(dataset: Dataset) -> pa.Table:
     return pa.Table.from_struct_array(versions.flatten()).cast(EARLIER)
 
 
-def _listed(donor: Dataset, file: dict[str, str]) -> pa.Table:
+def _listed(donor: Dataset, file: DataFile) -> pa.Table:
     with pq.ParquetFile(donor.folder / file["path"]) as parquet:
         table = parquet.read(["id", "sha256", "source"])
     digests = np.fromiter(map(short_digest, table["sha256"].to_pylist()), np.uint64)
@@ -127,7 +128,7 @@ def _listed(donor: Dataset, file: dict[str, str]) -> pa.Table:
     return pa.table(columns, schema=_LISTED)
 
 
-def _texts(donor: Dataset, file: dict[str, str], wanted: np.ndarray) -> Iterator[pa.Table]:
+def _texts(donor: Dataset, file: DataFile, wanted: np.ndarray) -> Iterator[pa.Table]:
     if not wanted.any():
         return
     # A release without text is known by its addresses and digests alone.

@@ -1,7 +1,7 @@
 """`newssum wikinews`. The work is imported when a command runs, so that help is quick."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Option
 
@@ -90,9 +90,10 @@ def demo(out: Path) -> "Dataset":
 
 def _show(dataset: "Dataset", as_json: bool = False) -> None:
     if not as_json:
-        for language, counts in dataset.ledger["unknown_templates"].items():
+        ledger: dict[str, Any] = dict(dataset.ledger)
+        for language, counts in ledger["unknown_templates"].items():
             commonest = dict(list(counts.items())[:5])
             print(f"Commonest unknown templates in {language}: {counts_line(commonest)}")
-        largest = dataset.ledger["largest_group"]["stories"]
+        largest = ledger["largest_group"]["stories"]
         print(f"Stories in the largest group that shares a split: {largest:,}\n")
     show_dataset(dataset, as_json)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from pipelines.errors import NewssumError
 from pipelines.plugins import blaming, load_plugin, name_of
@@ -14,7 +14,7 @@ from pipelines.text.words import words
 Filter = Callable[[Row], str | None]
 Thresholds = TypeVar("Thresholds")
 # What a build takes as `filters`.
-FilterChoice = Thresholds | Filter | str | Sequence[Thresholds | Filter | str] | None
+FilterChoice: TypeAlias = Thresholds | Filter | str | Sequence[Thresholds | Filter | str] | None
 
 # Reasons are published with the ledger, so they must be a few short labels, and quote no row.
 _LABEL = re.compile(r"\w[^\x00-\x1f\x7f]{0,59}")
