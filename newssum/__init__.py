@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pipelines.benchmark.runner import run as benchmark
     from pipelines.benchmark.scoring import Scored, score
     from pipelines.corpus.description import Card, Columns, Corpus
+    from pipelines.corpus.filters import Filter
     from pipelines.corpus.folder import Dataset, load
     from pipelines.corpus.status import Status, status
     from pipelines.errors import NewssumError
@@ -53,6 +54,7 @@ __all__ = [
     "Estimate",
     "Example",
     "ExtractedRow",
+    "Filter",
     "Generation",
     "Metric",
     "Network",

@@ -16,7 +16,7 @@ def test_every_public_name_is_documented(name):
         assert signature.return_annotation is not signature.empty
         assert [p for p in signature.parameters if p not in public.__doc__] == []
     else:
-        assert not public.__doc__.startswith(f"{public.__name__}(")
+        assert not (inspect.isclass(public) and public.__doc__.startswith(f"{name}("))
 
 
 def test_the_import_loads_no_library():

@@ -58,7 +58,15 @@ _SHOWN = ("title", "language", "date", "news", "categories")
 
 
 def articles(dumps: PathLike | Iterable[PathLike], *, jobs: int | None = None) -> Iterator[Row]:
-    """Every main-namespace page as a reader sees it, with `skipped` set if it is no news story."""
+    """Read the pages of Wikinews dumps as a reader sees them. Nothing is fetched.
+
+    Args:
+        dumps: Dump files, plain or compressed.
+        jobs: Worker processes. By default, one for each core.
+
+    Yields:
+        A dict for each page of the main namespace, with `skipped` set if it is no news story.
+    """
     with tempfile.TemporaryDirectory(prefix="newssum-") as work, open_runner(work, jobs) as runner:
         for story in rows_of(read_dumps(runner, as_paths(dumps))):
             yield {name: story[name] for name in _SHOWN} | {

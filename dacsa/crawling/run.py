@@ -66,7 +66,23 @@ def crawl(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> list[OutletReport]:
-    """Fetch the articles of outlets, given by name, language or address, into `work`."""
+    """Find and fetch newspapers' articles, for `build_dacsa` to read.
+
+        newssum.crawl("ara", since="2024", network=newssum.Network(contact="you@example.org"))
+
+    Args:
+        outlets: Names of known outlets, languages, or the URLs of sites, feeds or sitemaps.
+        since, until: The first and last day, month or year to crawl.
+        limit: The most articles to take from each outlet, for a trial.
+        outlets_file: A TOML file with outlets and CSS rules of your own.
+        network: Your contact address, the rates and the timeouts.
+        work: The folder that keeps the pages. A stopped crawl resumes from it.
+        jobs: Worker processes for extraction. By default, one for each core.
+        scheduler: A Dask scheduler to extract on.
+
+    Returns:
+        What was found, fetched and lost for each outlet.
+    """
     period = period_of(since, until)
     if limit is not None and limit < 1:
         raise NewssumError(f"The limit is {limit}: give 1 or more, or none.")

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from pipelines.example import Example
 from pipelines.tables.memory import Data
@@ -15,7 +16,7 @@ _LONGEST_NAME = 255
 
 def texts_and_paths(given: Data) -> tuple[list[str | Path], Data]:
     """Texts (as `str`) and paths (as `Path`) with None, or else no items and a table in memory."""
-    items = [given] if isinstance(given, str | os.PathLike | Example) else given
+    items: Any = [given] if isinstance(given, str | os.PathLike | Example) else given
     if isinstance(items, Mapping) or hasattr(items, "columns") or hasattr(items, "column_names"):
         return [], items
     if not isinstance(items, Iterable):

@@ -7,7 +7,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from pipelines.text.language import detect_language
 from pipelines.web.extract.body import find_body
-from pipelines.web.extract.dates import find_date
+from pipelines.web.extract.dates import find_date, near_headline
 from pipelines.web.extract.document import MAX_BYTES, parse, read_pdf, remove
 from pipelines.web.extract.headline import find_headline, title_of
 from pipelines.web.extract.layout import Block, read_blocks
@@ -78,7 +78,7 @@ def _from_html(tree: LexborHTMLParser, url: str, rules: Rules) -> Extracted:
         if text not in taken and not (n < 3 and (same(text, summary) or same(text, title)))
     ]
     found = _with_text(Extracted(title, url=meta.url), paragraphs)
-    near = _near_headline(blocks, headline, body)
+    near = near_headline(blocks, headline, body)
     day = find_date(tree, meta, near, url, found.language)
     summary = summary or (stand_in(meta, title, found.text) if found.text else "")
     origin = "page" if shown else "meta" if summary else None
@@ -127,16 +127,3 @@ def _completed(
     if found < _SURE and sum(b.size for b in blocks if b.linked < 0.5) > found + 4 * _SURE:
         return max(paragraphs, second_opinion(tree.clone()), key=_length)
     return paragraphs
-
-
-def _near_headline(blocks: list[Block], headline: Block | None, story: list[Block]) -> list[Block]:
-    """Where a dateline stands, likeliest first. The story's own sentences name other days."""
-    anchor = headline or (story[0] if story else None)
-    at = anchor.index if anchor else 0
-    end = story[-1].index + 1 if story else 0
-    near = blocks[at + 1 : at + 14] + blocks[max(0, at - 4) : at][::-1] + blocks[end : end + 3]
-    return [
-        block
-        for block in near
-        if not (block.is_prose and (ends_sentence(block.text) or block.linked > 0.5))
-    ]

@@ -10,6 +10,7 @@ from selectolax.lexbor import LexborHTMLParser
 from pipelines.text.codes import month_numbers
 from pipelines.web.extract.layout import Block
 from pipelines.web.extract.metadata import Metadata
+from pipelines.web.extract.strings import ends_sentence
 
 _PUBLISHED = re.compile(r"publi(?:sh|cat)|pub_?date|issued|creat(?:ed|ion)|(?:^|[.:_-])date$")
 _NOT_PUBLISHED = re.compile("modif|updat|expir|publisher")
@@ -105,3 +106,16 @@ def _months(language: str) -> dict[str, int]:
         for length in (3, 4, None)
         for name, number in month_numbers(language).items()
     }
+
+
+def near_headline(blocks: list[Block], headline: Block | None, story: list[Block]) -> list[Block]:
+    """Where a dateline stands, likeliest first. The story's own sentences name other days."""
+    anchor = headline or (story[0] if story else None)
+    at = anchor.index if anchor else 0
+    end = story[-1].index + 1 if story else 0
+    near = blocks[at + 1 : at + 14] + blocks[max(0, at - 4) : at][::-1] + blocks[end : end + 3]
+    return [
+        block
+        for block in near
+        if not (block.is_prose and (ends_sentence(block.text) or block.linked > 0.5))
+    ]
