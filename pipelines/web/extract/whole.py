@@ -6,7 +6,10 @@ from pipelines.web.extract.metadata import Metadata
 from pipelines.web.extract.records import Extracted
 
 
-def check_whole(found: Extracted, tree: LexborHTMLParser, meta: Metadata) -> Extracted:
+def check_whole(
+    found: Extracted, tree: LexborHTMLParser, meta: Metadata, url: str = ""
+) -> Extracted:
+    """Pass the `url` that was asked for: page 2 often names page 1 as its canonical address."""
     return found
 
 
