@@ -6,16 +6,28 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+import stopwordsiso
+
 from pipelines.text.codes import bare_code
 
 # These need no space after them and mark no abbreviation: CJK, Indic, Arabic, Urdu, Myanmar, Khmer,
-# Ethiopic and Armenian.
-_FIRM_STOPS = "。｡！？।॥؟۔။។።։"
-_STOPS = ".!?…" + _FIRM_STOPS
+# Ethiopic, Armenian, Tibetan, Mongolian, Ol Chiki, Meetei and Canadian syllabics.
+_FIRM_STOPS = "。｡！？।॥؟۔။។៕።፧։།᠃᱾꯫᙮"
+_STOPS = ".!?…‼⁇⁈⁉‽\u037e" + _FIRM_STOPS
+# Marks that are stops in one script only: the Greek question mark, and what keyboards offer for the
+# Armenian and Ethiopic full stops and the danda.
+_LOCAL_STOP = re.compile(
+    r"""(?P<soft>;(?:(?<=[Ά-ώἀ-ῼ].)|(?=\W{1,3}[Ά-ώἀ-ῼ]))|:(?:(?<=[Ա-և].)|(?=\s\W?[Ա-Ֆ])))
+    |[:፡]{2}(?<=[ሀ-ፚ]..)|፡፡|\|(?:(?<=[ऀ-৿].)|(?<=[ऀ-৿]\ .))""",
+    re.VERBOSE,
+)
+_WITH_LOCAL_STOPS = frozenset({"el", "hy", "am", "ti", "hi", "ne", "bn"})
+_LOCAL_SCRIPT = re.compile("[Ά-ώԱ-ևሀ-ፚऀ-৿]")
 _OPENERS = "\"'`“”„‘‚«»‹([¿¡—–-"
 # A match starts only at the first stop of a run and never backtracks, so the search is linear.
 _CANDIDATE = re.compile(
     rf"""([{_STOPS}](?<![{_STOPS}]{{2}})[{_STOPS}]*+)
+    (?!(?<=!)\s(?:Inc|Corp|Ltd|LLC|GmbH)\b)
     (   # closing marks, which French and tokenised text set off with a space
         (?:(?<=[{_FIRM_STOPS}])[”’」』）》]++|(?<![{_FIRM_STOPS}])["'”“’‘»«›)\]]++)?+
         (?:\s(?:''|['”’»)\]])(?=\s|$))*+
@@ -25,6 +37,7 @@ _CANDIDATE = re.compile(
 )
 _WORD = re.compile(r"\w{1,20}+(?![.\w])")
 _INITIALS = re.compile(r"(?:[^\W\d_]{1,2}\.-?)+[^\W\d_]|(?:[A-Z]{2}\.)+[A-Z]{2}")
+_CONSONANTS = "bcdfghjklmnpqrstvxzčćđłřśšżžбвгджзклмнпрстфхцчшщβγδζθκλμνξπρστφχψ"
 _ORDINAL = re.compile(r"\d{1,3}|(?:\d\d?\.?[-–/.])+\d\d?")
 _THAI = re.compile("[ก-ฮ]")
 # Thai has no stop: a space ends a sentence or a clause, so only long stretches are cut, and not
@@ -32,6 +45,7 @@ _THAI = re.compile("[ก-ฮ]")
 _THAI_GAP = re.compile("(?<=[ก-ฮะ-ๅ็-์]) +(?=[ก-ฮเ-ไ])(?!และ|หรือ|ซึ่ง|ที่|ว่า|โดย)")
 _THAI_SHORTEST = 60
 _LONGEST_WORD = 24
+_SAME_LISTS = {"nb": "no", "nn": "no", "li": "nl", "bs": "hr", "sr": "hr", "sk": "cs"}
 
 
 class _Rules(NamedTuple):
@@ -40,7 +54,10 @@ class _Rules(NamedTuple):
     ambiguous: frozenset[str]
     starters: frozenset[str]
     ordinals: frozenset[str]
+    exclaimed: frozenset[str]
     abbreviations: frozenset[str]
+    consonants: frozenset[str]
+    vowelless_words: frozenset[str]
     dotted_ordinals: bool
     lower_cased: bool
 
@@ -48,35 +65,51 @@ class _Rules(NamedTuple):
 def sentences(text: str, language: str = "") -> list[str]:
     """Stripped, non-empty sentences that hold every character of `text` but white space.
 
-    A line break always ends a sentence. A language with no word lists gets those of all languages.
+    A line break always ends a sentence. A language with no word lists gets a mix of others'.
     """
     code = bare_code(language)
+    code = _SAME_LISTS.get(code, code)
     rules = _rules(code if code in _word_lists() else "", text.islower())
     found: list[str] = []
+    unknown = code in ("", "und")
+    local = code in _WITH_LOCAL_STOPS or (
+        unknown and not text.isascii() and _LOCAL_SCRIPT.search(text, 0, 200)
+    )
     for line in text.splitlines():
         if line := line.strip():
-            _split_line(line, rules, found)
-    if code == "th" or (code in ("", "und") and _THAI.search(text, 0, 200)):
+            _split_line(line, _LOCAL_STOP.sub(_as_stop, line) if local else line, rules, found)
+    if code == "th" or (unknown and _THAI.search(text, 0, 200)):
         return [piece for sentence in found for piece in _split_thai(sentence)]
     return found
 
 
-def _split_line(line: str, rules: _Rules, found: list[str]) -> None:
+def _as_stop(match: re.Match[str]) -> str:
+    return "?" if match["soft"] else "።" * len(match[0])
+
+
+def _split_line(line: str, marked: str, rules: _Rules, found: list[str]) -> None:
+    """`marked` is the line with a common stop in the place of each local one."""
     start = 0
-    abbreviations = rules.abbreviations
-    for match in _CANDIDATE.finditer(line):
-        gap, following = match.group(3, 4)
-        at = match.start()
+    abbreviations, consonants = rules.abbreviations, rules.consonants
+    for match in _CANDIDATE.finditer(marked):
+        at, end = match.span()
+        gap = match[3]
         near = at - _LONGEST_WORD
         word = line[near if near > start else start : at].rpartition(" ")[2]
         # Most stops stand between a plain word and a capital, and need no more thought.
-        plain = gap and following.isupper() and len(word) > 2 and word.isalpha()
-        if (plain and word not in abbreviations) or _ends(match, word, start, rules):
-            end = match.end()
+        if not (
+            gap
+            and match[4].isupper()
+            and word.isalpha()
+            and word not in abbreviations
+            and (len(word) > 4 or (len(word) > 2 and not consonants.issuperset(word[1:])))
+        ):
+            if not _ends(match, word, start, rules):
+                continue
             if not gap and _opens_quotation(match, start):
                 end = match.end(1)
-            found.append(line[start:end])
-            start = end + len(gap)
+        found.append(line[start:end])
+        start = end + len(gap)
     found.append(line[start:])
 
 
@@ -103,6 +136,8 @@ def _ends(match: re.Match[str], word: str, start: int, rules: _Rules) -> bool:
             return False
         if closers and stop != ".":
             return False
+    if stop == "!" and not closers and word.lstrip(_OPENERS) in rules.exclaimed:
+        return _starts_sentence(match, rules)
     if stop != ".":
         return not word.endswith(("(", "["))
     if not word:
@@ -119,24 +154,41 @@ def _stop_ends(match: re.Match[str], word: str, start: int, rules: _Rules) -> bo
     word = word.lstrip(_OPENERS) or word
     if word[:2].lower() in ("l'", "l’", "d'", "d’") and len(word) > 3:
         word = word[2:]
-    last = word.replace("—", "-").replace("/", "-").rpartition("-")[2]
-    if len(last) > 2 and last in rules.titles:
-        word = last  # "then-Gov."
+    if not word.isalnum():
+        last = word.replace("—", "-").replace("/", "-").rpartition("-")[2]
+        if len(last) > 2 and last in rules.titles:
+            word = last  # "then-Gov."
     if word in rules.numbered and following.isdigit():
         return False
     if word in rules.titles and word not in rules.ambiguous:
         return False
-    if _THAI.search(word):
+    if not word.isascii() and _THAI.search(word):
         return False
     initial = len(word) == 1 and word.isalpha() and (rules.lower_cased or not word.islower())
-    if not (initial or word in rules.ambiguous or _INITIALS.fullmatch(word)):
-        if not _ORDINAL.fullmatch(word):
+    if not (initial or word in rules.ambiguous or ("." in word and _INITIALS.fullmatch(word))):
+        vowelless = 2 <= len(word) <= 4 and _is_vowelless(word, rules)
+        if not (vowelless or _ORDINAL.fullmatch(word)):
             return True
-        before = line[max(at - _LONGEST_WORD, 0) : at].lower().split()[-2:]
-        if not (rules.dotted_ordinals or before[0] in rules.ordinals):
+        before = line[max(at - _LONGEST_WORD, 0) : at].lower().split()[-2:][0]
+        if vowelless:
+            if before[-1].isdigit():
+                return True  # a unit
+        elif not (rules.dotted_ordinals or before in rules.ordinals):
             return True
-    next_word = _WORD.match(line, match.start(4))
-    return line[match.end(3)] in "¿¡" or (next_word is not None and next_word[0] in rules.starters)
+    return _starts_sentence(match, rules)
+
+
+def _is_vowelless(word: str, rules: _Rules) -> bool:
+    """A short word that cannot be spoken is an abbreviation, whether or not it is listed."""
+    if rules.lower_cased or word in rules.vowelless_words:
+        return False
+    return rules.consonants.issuperset(word[0].lower() + word[1:])
+
+
+def _starts_sentence(match: re.Match[str], rules: _Rules) -> bool:
+    next_word = _WORD.match(match.string, match.start(4))
+    is_starter = next_word is not None and next_word[0] in rules.starters
+    return is_starter or match.string[match.end(3)] in "¿¡"
 
 
 def _glued(word: str, ahead: str) -> bool:
@@ -172,7 +224,9 @@ def _word_lists() -> dict[str, dict[str, str]]:
 @cache
 def _rules(language: str, lower_cased: bool) -> _Rules:
     lists = _word_lists()
-    tables = [lists["all"], lists[language]] if language else list(lists.values())
+    # Each list that joins the mix brings plain words of other languages, so only the fullest do.
+    own = [lists[language]] if language else [t for t in lists.values() if "starters" in t]
+    tables = [lists["all"], *own]
 
     def listed(kind: str) -> frozenset[str]:
         joined = " ".join(table.get(kind, "") for table in tables)
@@ -182,13 +236,18 @@ def _rules(language: str, lower_cased: bool) -> _Rules:
         return found.difference(lists["all"]["homographs"].split())
 
     titles, numbered, ambiguous = listed("titles"), listed("numbered"), listed("ambiguous")
+    starters, exclaimed = listed("starters"), listed("exclaimed")
+    starters = starters or frozenset(map(str.capitalize, stopwordsiso.stopwords(language)))
     return _Rules(
         titles,
         numbered,
         ambiguous,
-        frozenset() if lower_cased else listed("starters"),  # they tell only by their capital
+        frozenset() if lower_cased else starters,  # they tell only by their capital
         listed("ordinals"),
-        abbreviations=titles | numbered | ambiguous,
+        exclaimed,
+        abbreviations=titles | numbered | ambiguous | exclaimed,
+        consonants=frozenset(_CONSONANTS) - listed("syllabic"),
+        vowelless_words=listed("vowelless"),
         dotted_ordinals=bool(language) and "ordinals" in lists[language],
         lower_cased=lower_cased,
     )
