@@ -1,15 +1,18 @@
 """The language of a text: CLD2 first, and langdetect where CLD2 is unsure."""
 
+import json
 import re
 import unicodedata
 from functools import cache
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pycld2
-from langdetect import DetectorFactory, LangDetectException
-from langdetect.detector_factory import PROFILES_DIRECTORY
 
 from pipelines.text.codes import bare_code
+
+if TYPE_CHECKING:
+    from langdetect import DetectorFactory
 
 UNKNOWN = "und"
 
@@ -125,6 +128,8 @@ def _cld2(sample: str, best_effort: bool = False) -> _Guess:
 
 
 def _langdetect(sample: str) -> str:
+    from langdetect import LangDetectException
+
     detector = _factory().create()
     # It skips words in capitals, which would leave nothing of some headlines.
     detector.append(sample.lower() if sample.isupper() else sample)
@@ -135,11 +140,33 @@ def _langdetect(sample: str) -> str:
     return UNKNOWN if language == detector.UNKNOWN_LANG else _code(language)
 
 
+class _Chances(dict[str, list[float]]):
+    """langdetect's table of n-grams by language, filled in as it is read.
+
+    Filling it all takes as long as extracting a hundred pages, and a text needs few of its rows.
+    """
+
+    def __init__(self, profiles: list[dict[str, Any]]) -> None:
+        self.profiles = profiles
+        self.grams = set[str]().union(*(profile["freq"] for profile in profiles))
+
+    def __contains__(self, gram: object) -> bool:
+        return gram in self.grams
+
+    def __missing__(self, gram: str) -> list[float]:
+        self[gram] = [p["freq"].get(gram, 0) / p["n_words"][len(gram) - 1] for p in self.profiles]
+        return self[gram]
+
+
 @cache
-def _factory() -> DetectorFactory:
+def _factory() -> "DetectorFactory":
+    from langdetect.detector_factory import PROFILES_DIRECTORY, DetectorFactory
+
+    profiles = [json.loads(p.read_bytes()) for p in sorted(Path(PROFILES_DIRECTORY).glob("[a-z]*"))]
     # Our own factory: seeding the shared one would change langdetect for the caller too.
     factory = DetectorFactory()
-    factory.load_profile(PROFILES_DIRECTORY)
+    factory.langlist = [profile["name"] for profile in profiles]
+    factory.word_lang_prob_map = _Chances(profiles)
     factory.set_seed(0)
     return factory
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, timedelta
 from functools import cache
+from itertools import chain
 
 from selectolax.lexbor import LexborHTMLParser
 
@@ -16,39 +17,40 @@ _PUBLISHED = re.compile(r"publi(?:sh|cat)|pub_?date|issued|creat(?:ed|ion)|(?:^|
 _NOT_PUBLISHED = re.compile("modif|updat|expir|publisher")
 _YEAR_FIRST = re.compile(r"(?<!\d)(\d{4})\s?[-/.年년]\s?(\d\d?)\s?[-/.月월]\s?(\d\d?)(?!\d)")
 _COMPACT = re.compile(r"(?:^|[/_-])(\d{4})(\d\d)(\d\d)(?:\d{4,6})?(?!\d)")
-_YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)([-/.])(\d\d?)\2(\d{4})(?!\d)")
+_YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)([-/.])(\d\d?)\2(\d{4})(?!\d|:\d\d(?!:|\d))")
 _NAME = r"([^\s\d,.'’/-]{3,12})"
 _DAY_MONTH = re.compile(
     rf"(?<!\d)(\d\d?)(?:st|nd|rd|th|er)?[. /-]+(?:de |d['’]|of )?{_NAME}[., /-]+(?:del? )?(\d{{4}})"
 )
 _MONTH_DAY = re.compile(rf"{_NAME}\.? (\d\d?)(?:st|nd|rd|th)?,? (\d{{4}})")
-_ENGLISH = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-_YEAR = re.compile(r"(?:19|20)\d\d")
+_ENGLISH = re.findall(
+    r"\w+", "january february march april may june july august september october november december"
+)
+_SHORT_YEAR = re.compile(r"(?<![\w./])(\d\d?)\.(\d\d?)\.([0-3]\d)(?![\w/]|\.\d| ?(?:Uhr|h)\b)")
+_EARLY_UTC = re.compile(r"[T ]0[0-7]:\d\d[\d:.]* ?(?:Z|\+00:?00|GMT|UTC)$")
+_NOT_THE_PAGE = re.compile("WebSite|Organization|Person|Image|Comment|Book|Movie|Product")
+_IN_SCRIPT = re.compile(
+    r"""[pP]ub(?:lish|licat|_?[dD]ate)\w{0,12}\\?["']?: ?\\?["']([^"']{8,40})"""
+)
+_YEAR = re.compile(r"(?:19|20)\d\d|\d\.\d\d?\.\d\d")
 
 
 def find_date(
     tree: LexborHTMLParser, meta: Metadata, near: list[Block], url: str, language: str
 ) -> str | None:
-    days = (parse_day(text, language) for text in _statements(tree, meta, near, url))
-    return next(filter(None, days), None)
+    shown = [meta.url, url, *(block.text for block in near)]
+    for text in chain(_stated(tree, meta), shown, _implied(tree, meta)):
+        if day := parse_day(text, language):
+            # Early in the day in UTC, it is still yesterday in the Americas.
+            if _EARLY_UTC.search(text):
+                eve = (date.fromisoformat(day) - timedelta(1)).isoformat()
+                days = (parse_day(text, language) for text in shown)
+                return eve if next(filter(None, days), None) == eve else day
+            return day
+    return _scripted(tree, language)
 
 
-def _statements(
-    tree: LexborHTMLParser, meta: Metadata, near: list[Block], url: str
-) -> Iterator[str]:
+def _stated(tree: LexborHTMLParser, meta: Metadata) -> Iterator[str]:
     stated = [
         meta.tags.get("article:published_time", ""),
         str(meta.article.get("datePublished", "")),
@@ -58,13 +60,26 @@ def _statements(
     for name, value in meta.tags.items():
         if _PUBLISHED.search(name) and not _NOT_PUBLISHED.search(name):
             yield value
-    for node in tree.css("[itemprop~=datePublished], time[pubdate]")[:1]:
-        yield node.attributes.get("datetime") or node.attributes.get("content") or node.text()
-    yield from (meta.url, url)
-    yield from (block.text for block in near if block.size < 130 and not block.is_heading)
-    for node in tree.css("article time[datetime]")[:1] or tree.css("time[datetime]")[:1]:
+    for thing in meta.things:
+        if not _NOT_THE_PAGE.search(str(thing.get("@type"))):
+            yield str(thing.get("datePublished", ""))
+    if node := tree.css_first("[itemprop~=datePublished], time[pubdate], abbr.published"):
+        yield from filter(None, map(node.attributes.get, ("datetime", "content", "title")))
+        yield node.text()
+
+
+def _implied(tree: LexborHTMLParser, meta: Metadata) -> Iterator[str]:
+    if node := tree.css_first("article time[datetime]") or tree.css_first("time[datetime]"):
         yield node.attributes.get("datetime") or ""
     yield str(meta.article.get("dateCreated", ""))
+    yield from (str(thing.get("uploadDate", "")) for thing in meta.things)
+
+
+def _scripted(tree: LexborHTMLParser, language: str) -> str | None:
+    """The day in the page's scripts, if there is only one: others would be other stories'."""
+    scripts = " ".join(node.text() for node in tree.css("script"))
+    days = {parse_day(text, language) for text in set(_IN_SCRIPT.findall(scripts))} - {None}
+    return days.pop() if len(days) == 1 else None
 
 
 def parse_day(text: str, language: str) -> str | None:
@@ -90,6 +105,10 @@ def _readings(text: str, language: str) -> Iterator[tuple[str, str | int, str]]:
         # In English 03/04/2009 is either of two days, and so gives none.
         if int(month) > 12:
             yield year, day, month
+    for day, month, year in _SHORT_YEAR.findall(text):
+        # A version such as 2.1.10 has a bare month, and English puts either number first.
+        if len(month) == 2 and (language != "en" or int(day) > 12):
+            yield f"20{year}", month, day
 
 
 def _month(name: str, language: str) -> int:
@@ -112,10 +131,15 @@ def near_headline(blocks: list[Block], headline: Block | None, story: list[Block
     """Where a dateline stands, likeliest first. The story's own sentences name other days."""
     anchor = headline or (story[0] if story else None)
     at = anchor.index if anchor else 0
-    end = story[-1].index + 1 if story else 0
-    near = blocks[at + 1 : at + 14] + blocks[max(0, at - 4) : at][::-1] + blocks[end : end + 3]
-    return [
-        block
-        for block in near
-        if not (block.is_prose and (ends_sentence(block.text) or block.linked > 0.5))
-    ]
+    start, end = (story[0].index, story[-1].index + 1) if story else (0, 0)
+    near = blocks[at + 1 : at + 14] + blocks[max(0, at - 4) : at][::-1]
+    near += blocks[max(0, start - 4) : start + 1][::-1] + blocks[end : end + 5]
+    return [block for block in near if _may_be_dateline(block)]
+
+
+def _may_be_dateline(block: Block) -> bool:
+    if block.is_heading:
+        return block.size < 45 and block.box.tag != "h1" and not block.linked
+    return block.size < 130 and not (
+        block.is_prose and (ends_sentence(block.text) or block.linked > 0.5)
+    )

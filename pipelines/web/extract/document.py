@@ -9,10 +9,10 @@ import chardet
 from selectolax.lexbor import LexborHTMLParser
 from w3lib.encoding import html_body_declared_encoding, http_content_type_encoding
 
+from pipelines.web.extract import MAX_BYTES
 from pipelines.web.extract.records import Unreadable
 from pipelines.web.extract.strings import ends_sentence, tidy
 
-MAX_BYTES = 32 << 20
 MAX_TAGS = 200_000
 MAX_DEPTH = 2_000
 
@@ -40,7 +40,7 @@ def parse(body: bytes, content_type: str) -> LexborHTMLParser:
     ):
         raise Unreadable("too_large")
     tree = LexborHTMLParser(html)
-    if b"wm-ipp" in body:
+    if "wm-ipp" in html:
         remove(tree, _WAYBACK)
     return tree
 

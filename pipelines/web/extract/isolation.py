@@ -5,6 +5,7 @@ The child is a plain subprocess: that works from any thread and from inside a po
 
 import atexit
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -17,7 +18,6 @@ from typing import Any, TypeVar
 
 from pipelines.console import log
 from pipelines.errors import NewssumError
-from pipelines.web.extract.article import extract_article
 from pipelines.web.extract.records import Extracted, Rules
 
 SECONDS = 60.0
@@ -42,7 +42,7 @@ def extract_safely(
 ) -> Extracted:
     """`extract_article` in a child process: a page that hangs or crashes it gets a `problem`."""
     try:
-        return isolated(extract_article, body, url, content_type, rules, seconds=seconds)
+        return isolated(_extractor_call, body, url, content_type, rules, seconds=seconds)
     except Died as death:
         return Extracted(problem=str(death), url=url)
     except (NewssumError, ImportError, OSError):
@@ -51,6 +51,17 @@ def extract_safely(
     except Exception as error:
         log.warning("The extractor failed on %r: %r", url or "a page", error)
         return Extracted(problem="crashed", url=url)
+
+
+def _extractor() -> Callable[..., Extracted]:
+    # Only the child loads the extractor and its libraries.
+    from pipelines.web.extract.article import extract_article
+
+    return extract_article
+
+
+def _extractor_call(*arguments: Any) -> Extracted:
+    return _extractor()(*arguments)
 
 
 def isolated(function: Callable[..., Result], *arguments: Any, seconds: float) -> Result:
@@ -70,6 +81,12 @@ def serve() -> None:
     answers = os.dup(1)
     silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(silence, 1)
+    # Loading must not count against the first page's time. It leaves no garbage worth looking for.
+    gc.disable()
+    _extractor()
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
     with suppress(EOFError, OSError, pickle.UnpicklingError), os.fdopen(answers, "wb") as out:
         answer: tuple[Any, Exception | None] = None, None
         while True:

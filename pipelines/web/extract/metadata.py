@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import unescape
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -14,6 +14,9 @@ from pipelines.web.extract.strings import tidy
 from pipelines.web.wayback import original_address
 
 _ARTICLE = re.compile("Article|Posting|Report|Review")
+_HOME = re.compile(
+    r"[^/]+//[^/?]+/*(?:[a-z]{2}(?:[-_][a-z]{2})?/?)?(?:(?:index|home)\.\w+)?(?:#.*)?", re.I
+)
 _TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
 _BREAK = re.compile(r"\n|</p>|<br\s*/?>")
 
@@ -27,6 +30,8 @@ class Metadata:
     descriptions: list[str]
     site: str
     url: str
+    # Everything that JSON-LD describes, the article included.
+    things: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def claims_article(self) -> bool:
@@ -37,18 +42,16 @@ def read_metadata(tree: LexborHTMLParser, url: str) -> Metadata:
     tags: dict[str, str] = {}
     things: list[dict[str, Any]] = []
     title = canonical = ""
-    for node in tree.css("meta, title, link, script"):
+    for node in tree.css("meta[content], title, link[rel=canonical i], script[type*='ld+json']"):
         tag, get = node.tag, node.attributes.get
         if tag == "meta":
             if content := get("content"):
                 for name in filter(None, (get("property"), get("name"), get("itemprop"))):
                     tags.setdefault(name.lower(), content)
         elif tag == "script":
-            if "ld+json" in (get("type") or ""):
-                things += _things(node.text())
+            things += _things(node.text())
         elif tag == "link":
-            if not canonical and (get("rel") or "").lower() == "canonical":
-                canonical = get("href") or ""
+            canonical = canonical or get("href") or ""
         elif not title and node.parent and node.parent.tag in ("head", "body"):
             title = node.text()
     articles = [thing for thing in things if _ARTICLE.search(str(thing.get("@type")))]
@@ -66,7 +69,8 @@ def read_metadata(tree: LexborHTMLParser, url: str) -> Metadata:
         _distinct(titles),
         _distinct(descriptions),
         plain(tags.get("og:site_name")),
-        _address(canonical, url) or _address(tags.get("og:url", ""), url) or url,
+        _own_address([canonical, tags.get("og:url"), *_addresses(article), *_addresses(page)], url),
+        things,
     )
 
 
@@ -87,6 +91,17 @@ def stated_body(meta: Metadata) -> list[str]:
 
 def _distinct(values: tuple[object, ...]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(plain, values))))
+
+
+def _addresses(thing: dict[str, Any]) -> list[object]:
+    main = thing.get("mainEntityOfPage")
+    return [thing.get("url"), main.get("@id") if isinstance(main, dict) else main]
+
+
+def _own_address(stated: list[object], url: str) -> str:
+    """The first address that is this page's. Many sites name their home page on every page."""
+    addresses = (_address(each, url) for each in stated if isinstance(each, str))
+    return next((each for each in addresses if each and not _HOME.fullmatch(each)), url)
 
 
 def _address(stated: str, base: str) -> str:

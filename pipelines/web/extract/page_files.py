@@ -14,7 +14,7 @@ from typing import NamedTuple, TypedDict, cast
 from pipelines.console import log
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike
-from pipelines.web.extract.document import MAX_BYTES
+from pipelines.web.extract import MAX_BYTES
 from pipelines.web.extract.isolation import extract_safely
 from pipelines.web.extract.records import Extracted, Rules
 

@@ -109,6 +109,10 @@ def _score(
     )
 
 
+def _is_credit(block: Block) -> bool:
+    return bool(_BYLINE.search(block.text) or _DATELINE.search(block.text))
+
+
 def _is_set_apart(block: Block, prose: list[Block]) -> bool:
     """Whether the paragraph has a style of its own, unlike the story's later ones."""
     later = prose[max(1, len(prose) // 2) :]
@@ -147,9 +151,12 @@ def _with_companions(
         look = block.box.tag, block.box.names, block.bold
         if look != (best.box.tag, best.box.names, best.bold) or block in later:
             return False
-        if block.size < 25 or block.linked > 0.7 or same(block.text, best.text):
-            return False
         boxed = bool(boxes) and boxes[-1].holds(block)
+        # A short line belongs if it shares the element or the list; a label or a byline does not.
+        sibling = block.box.tag == "li" and block.box.parent is best.box.parent
+        joined = boxed and (block.box is best.box or sibling) and not _is_credit(block)
+        if (block.size < 25 and not joined) or block.linked > 0.7 or same(block.text, best.text):
+            return False
         return boxed or (
             block.box.parent is best.box.parent and (best.is_heading or classed or apart)
         )
