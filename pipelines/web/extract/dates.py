@@ -27,6 +27,9 @@ _ENGLISH = re.findall(
     r"\w+", "january february march april may june july august september october november december"
 )
 _SHORT_YEAR = re.compile(r"(?<![\w./])(\d\d?)\.(\d\d?)\.([0-3]\d)(?![\w/]|\.\d| ?(?:Uhr|h)\b)")
+_MASTHEAD = re.compile(
+    r"masthead|today|current.?date|top.?bar|site.?header|\|(?:header|banner)$", re.I
+)
 _EARLY_UTC = re.compile(r"[T ]0[0-7]:\d\d[\d:.]* ?(?:Z|\+00:?00|GMT|UTC)$")
 _NOT_THE_PAGE = re.compile("WebSite|Organization|Person|Image|Comment|Book|Movie|Product")
 _IN_SCRIPT = re.compile(
@@ -134,7 +137,16 @@ def near_headline(blocks: list[Block], headline: Block | None, story: list[Block
     start, end = (story[0].index, story[-1].index + 1) if story else (0, 0)
     near = blocks[at + 1 : at + 14] + blocks[max(0, at - 4) : at][::-1]
     near += blocks[max(0, start - 4) : start + 1][::-1] + blocks[end : end + 5]
-    return [block for block in near if _may_be_dateline(block)]
+    return [b for b in near if _may_be_dateline(b) and not _in_masthead(b, anchor)]
+
+
+def _in_masthead(block: Block, anchor: Block | None) -> bool:
+    """The top of a site shows the day on which the page was fetched."""
+    boxes = list(block.box.lineage())
+    if anchor is None or block.index > anchor.index or any(b.tag == "article" for b in boxes):
+        return False
+    own = (box for box in boxes if not box.holds(anchor))
+    return any(box.tag == "header" or _MASTHEAD.search(box.names) for box in own)
 
 
 def _may_be_dateline(block: Block) -> bool:

@@ -62,6 +62,11 @@ def read_metadata(tree: LexborHTMLParser, url: str) -> Metadata:
         *map(tags.get, ("og:description", "description", "twitter:description")),
         article.get("description"),
     )
+    heading = tidy(h1.text()) if (h1 := tree.css_first("h1")) else ""
+    is_story = "article:published_time" in tags or (len(heading) >= 30 and heading in tidy(title))
+    is_story = is_story or len(articles) == 1
+    # A list page describes each of its stories, and none of their addresses is its own.
+    addresses = [canonical, tags.get("og:url"), *_addresses(article if len(articles) < 2 else page)]
     return Metadata(
         tags,
         article,
@@ -69,7 +74,7 @@ def read_metadata(tree: LexborHTMLParser, url: str) -> Metadata:
         _distinct(titles),
         _distinct(descriptions),
         plain(tags.get("og:site_name")),
-        _own_address([canonical, tags.get("og:url"), *_addresses(article), *_addresses(page)], url),
+        _own_address(addresses, url, is_story),
         things,
     )
 
@@ -98,10 +103,11 @@ def _addresses(thing: dict[str, Any]) -> list[object]:
     return [thing.get("url"), main.get("@id") if isinstance(main, dict) else main]
 
 
-def _own_address(stated: list[object], url: str) -> str:
+def _own_address(stated: list[object], url: str, is_story: bool) -> str:
     """The first address that is this page's. Many sites name their home page on every page."""
-    addresses = (_address(each, url) for each in stated if isinstance(each, str))
-    return next((each for each in addresses if each and not _HOME.fullmatch(each)), url)
+    addresses = [*filter(None, (_address(each, url) for each in stated if isinstance(each, str)))]
+    own = [each for each in addresses if not _HOME.fullmatch(each)]
+    return next(iter(own or ([] if url or is_story else addresses)), url)
 
 
 def _address(stated: str, base: str) -> str:

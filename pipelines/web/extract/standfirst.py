@@ -15,6 +15,7 @@ _DATELINE = re.compile(
     re.I,
 )
 _BYLINE = re.compile(r"\b[Bb]y [A-Z]\w+ [A-Z]")
+_LABELLED = re.compile(r"[:|©]|\d{4}")
 _OPENING = re.compile("first|drop|initial|capitular|speakable|dateline|paragraph", re.I)
 _WORD = re.compile(r"\w{5,}|[\u2e80-\ud7ff]{2}")
 
@@ -37,10 +38,10 @@ def find_standfirst(
         start, headline = max(0, opening.index - 8), None
     best, top, passed = None, 1.9, 0
     for block in blocks[start : opening.index + 1]:
-        if block.size < 25 or block.linked > 0.7 or (headline and same(block.text, headline.text)):
+        if block.size < 25 or block.linked > 0.7 or _is_title(block, headline, meta):
             continue
         boxes = _own_boxes(block, headline, prose[-1])
-        score = _score(block, boxes, headline, prose, meta) - 0.3 * passed
+        score = _score(block, boxes, headline, prose, meta, not passed) - 0.3 * passed
         if score > top:
             best, top = block, score
         passed += block.is_prose and all(box.role < Role.FURNITURE for box in boxes)
@@ -63,6 +64,14 @@ def stand_in(meta: Metadata, title: str, text: str) -> str:
     return ""
 
 
+def _is_title(block: Block, headline: Block | None, meta: Metadata) -> bool:
+    """Pages repeat their headline, often after a kicker."""
+    if headline and same(block.text, headline.text):
+        return True
+    titles = (letters(title) for title in meta.titles if block.is_heading)
+    return any(len(title) >= 25 and letters(block.text).endswith(title) for title in titles)
+
+
 def _own_boxes(block: Block, headline: Block | None, last: Block) -> list[Box]:
     return list(takewhile(lambda b: not (b.holds(headline) or b.holds(last)), block.box.lineage()))
 
@@ -73,6 +82,7 @@ def _score(
     headline: Block | None,
     prose: list[Block],
     meta: Metadata,
+    first: bool,
 ) -> float:
     named = any(box.role is Role.STANDFIRST and box.end - box.start <= 6 for box in boxes)
     furniture = any(box.role >= Role.FURNITURE for box in boxes)
@@ -88,7 +98,13 @@ def _score(
         others = prose[1:4]
         named = named and not any(other.box.names == block.box.names != "" for other in others[1:])
         bold = (block.bold or "bold" in block.box.names) and not all(o.bold for o in others)
-        apart = described and (_is_set_apart(block, prose) or _is_deck(block, prose))
+        styled, outside = _is_set_apart(block, prose), _stands_outside(block, prose)
+        near = headline is not None and block.index - headline.index <= 3
+        heads = near and block.size < 450 and ends_sentence(block.text)
+        if described:
+            apart = styled or outside or _is_deck(block, prose)
+        else:
+            apart = heads and outside and (styled or block.box.tag != prose[-1].box.tag)
         return (
             2.5 * named
             + 2 * apart
@@ -104,9 +120,26 @@ def _score(
         + (4 if exact else 3 * described)
         + (1.1 * near + 0.9 * (block.box.tag in ("h2", "h3") or block.bold))
         + (1.0 if block.size >= 60 and (ends_sentence(block.text) or block.box.tag == "p") else 0)
+        + (1.0 if headline and first and _leads(block, headline) else 0)
         + (0.5 if block.box.tag == "h2" and block.size >= 70 else 0)
         - (0 if not furniture else 2.5 if exact else 4)
     )
+
+
+def _leads(block: Block, headline: Block) -> bool:
+    """Whether a line is long enough for its distance from the headline to be more than a label."""
+    distance = block.index - headline.index
+    if ends_sentence(block.text):
+        return block.size >= (50 if distance == 1 else 130) and distance <= 12
+    return block.size >= 70 and distance == 1 and not _LABELLED.search(block.text)
+
+
+def _stands_outside(block: Block, prose: list[Block]) -> bool:
+    """Whether the story's other paragraphs share an element, further down, without this one."""
+    if len(prose) < 4:
+        return False
+    story = next(box for box in prose[1].box.lineage() if box.holds(prose[-1]) or not box.parent)
+    return not story.holds(block)
 
 
 def _is_credit(block: Block) -> bool:
@@ -152,8 +185,8 @@ def _with_companions(
         if look != (best.box.tag, best.box.names, best.bold) or block in later:
             return False
         boxed = bool(boxes) and boxes[-1].holds(block)
-        # A short line belongs if it shares the element or the list; a label or a byline does not.
-        sibling = block.box.tag == "li" and block.box.parent is best.box.parent
+        # A short line belongs if it shares the standfirst's element; a label or a byline does not.
+        sibling = block.box.parent is best.box.parent and not block.text.endswith(":")
         joined = boxed and (block.box is best.box or sibling) and not _is_credit(block)
         if (block.size < 25 and not joined) or block.linked > 0.7 or same(block.text, best.text):
             return False
@@ -166,9 +199,18 @@ def _with_companions(
 
 
 def _is_cut(description: str, meta: Metadata, text: str) -> bool:
-    if _CUT.search(description):
-        return True
-    if ends_sentence(description):
+    if cut := _CUT.search(description):
+        # A writer's own ellipsis follows a whole word, well short of any usual limit.
+        marked = cut[0] not in ("…", "...")
+        description = description[: cut.start()].rstrip()
+        last = description.rpartition(" ")[2]
+        halved = last in text and not re.search(re.escape(last) + r"\b", text)
+        limited = len(description) >= 135 or 90 <= len(description) <= 100
+        if marked or halved or limited or len(last) < 4 or not last[-1].isalnum():
+            return True
+        if overlaps(description, text):
+            return True
+    elif ends_sentence(description):
         return False
     # With no full stop, it is cut if the same words run on elsewhere, or it ends at a usual limit.
     tail = re.escape(description[-25:])
