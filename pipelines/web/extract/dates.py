@@ -80,7 +80,7 @@ def _implied(tree: LexborHTMLParser, meta: Metadata) -> Iterator[str]:
 
 def _scripted(tree: LexborHTMLParser, language: str) -> str | None:
     """The day in the page's scripts, if there is only one: others would be other stories'."""
-    scripts = " ".join(node.text() for node in tree.css("script"))
+    scripts = " ".join(node.text() for node in tree.css("script:not([type*='ld+json'])"))
     days = {parse_day(text, language) for text in set(_IN_SCRIPT.findall(scripts))} - {None}
     return days.pop() if len(days) == 1 else None
 
