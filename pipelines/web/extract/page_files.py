@@ -86,8 +86,8 @@ def extract_files(
         try:
             for number, page in enumerate(pages):
                 waiting.append(pool.submit(_row, page, rules))
-                extra_processes = number // _PAGES_PER_PROCESS
-                while len(waiting) > (extra_processes if extra_processes < count else 4 * count):
+                processes = 1 + number // _PAGES_PER_PROCESS
+                while len(waiting) > (processes - 1 if processes < count else 4 * count):
                     yield waiting.popleft().result()
         except NewssumError:
             yield from (future.result() for future in waiting)
