@@ -107,6 +107,7 @@ def build(
         list[str] | None, Option(help="N or LANG=N: each source's pairs in validation and test.i.")
     ] = None,
     preset: options.Preset = "default",
+    clean: Annotated[bool, Option(help="Remove recurring stamps, bylines and appeals.")] = True,
     own_filters: Annotated[
         list[str] | None, Option("--filter", help="Your own filter, as py:module:name. Repeats.")
     ] = None,
@@ -143,6 +144,7 @@ def build(
         hold_out=hold_out or (),
         per_source=dict(map(_language_and_number, per_source or ())),
         preset=preset,
+        clean=clean,
         filters=[filters, *(own_filters or ())],
         article_column=article_column,
         summary_column=summary_column,

@@ -42,9 +42,10 @@ class EarlierRows:
         """Mark the pairs that are earlier rows unchanged, and add the keys of the other ones."""
         if self._rows.empty:
             return pairs
+        kept = pairs.kept()
+        self._rows = _before_cleaning(self._rows, kept)
         level = self._rows["known"].map(LEVELS)
         rows = self._rows.loc[level.sort_values(kind="stable").index]
-        kept = pairs.kept()
         before = _joined(kept, rows.drop_duplicates(_SAME, keep="last"), "known")
         _refuse_moves(kept, before)
         same = before.notna() & kept["fixed"].isna() & (kept["given"].fillna(before) == before)
@@ -55,7 +56,7 @@ class EarlierRows:
         self._rows = rows[released.isna() | (released == rows["known"])].sort_index()
         sources = self._rows[["source", "known"]].drop_duplicates()
         shards = self._lacking(kept)
-        earlier = read_keys(shards, EARLIER)
+        earlier = _before_cleaning(read_keys(shards, EARLIER), kept)
         earlier.index += len(pairs.frame)
         placed = set(sources.itertuples(index=False, name=None))
         return replace(pairs, keys=pairs.keys + shards, earlier=earlier, earlier_sources=placed)
@@ -88,6 +89,26 @@ class EarlierRows:
         carried = [self._carried.filter(masks[-1])] if masks[-1].any() else []
         measured = self._runner.map(measure_earlier, self._runner.store("earlier_rows", texts))
         return measured + self._runner.store("earlier_keys", carried)
+
+
+def _before_cleaning(rows: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
+    """Earlier rows whose article is a cleaned one of this build get its digest as it came."""
+    cleaned = kept.loc[kept["digest"] != kept["cleaned_digest"], [*_SAME, "cleaned_digest"]]
+    found = rows.loc[rows["digest"].isin(cleaned["cleaned_digest"]), _SAME]
+    # A digest that is also some row's as it came needs another only under its own id.
+    taken = found["digest"].isin(kept["digest"])
+    if taken.any():
+        found = found[_joined(found, kept, "settled").isna()]
+    if found.empty:
+        return rows
+    cleaned = cleaned.assign(id=without_suffix(cleaned["id"])).sort_values("digest")
+    cleaned = cleaned.rename(columns={"digest": "given", "cleaned_digest": "digest"})
+    found = found.assign(id=without_suffix(found["id"]), place=found.index)
+    digests = rows["digest"].copy()
+    for some, names in ((found[~taken[found.index]], ["digest"]), (found, _SAME)):
+        met = some.merge(cleaned.drop_duplicates(names), on=names)
+        digests.loc[met["place"]] = met["given"].to_numpy()
+    return rows.assign(digest=digests)
 
 
 def _joined(rows: pd.DataFrame, others: pd.DataFrame, column: str) -> pd.Series:

@@ -1,4 +1,6 @@
-"""The stage that reads each pair's text: our filters' verdict, and keys to compare it by."""
+"""The stages that read each pair's text: cleaning, our filters' verdict, and keys to compare."""
+
+from collections.abc import Mapping
 
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
@@ -11,7 +13,8 @@ from dacsa.filters import (
     threshold_measures,
     words_of,
 )
-from dacsa.schema import NO_SOURCE
+from dacsa.schema import DACSA, NO_SOURCE, PAIR
+from pipelines.corpus.cleaning import DONE, Learned, clean_page, ranked
 from pipelines.corpus.filters import first_reason
 from pipelines.files import text_digest
 from pipelines.stages.shards import Row
@@ -24,7 +27,9 @@ KEYS = pa.schema(
             (name, pa.string())
             for name in ("id", "source", "site", "language", "fixed", "given", "stage", "reason")
         ],
-        *[(name, pa.uint64()) for name in ("content", "digest", "article_key", "summary_key")],
+        # `content` and `digest` are of the text as it came, so cleaning changes no id.
+        *[(name, pa.uint64()) for name in ("content", "digest", "cleaned_digest")],
+        *[(name, pa.uint64()) for name in ("article_key", "summary_key")],
         # `address` is 0 where a row has none of its own. `details` tells equal texts apart.
         *[(name, pa.uint64()) for name in ("address", "details")],
         ("length", pa.int32()),
@@ -44,6 +49,39 @@ EARLIER = pa.schema(
     ]
 )
 _DETAILS = ("url", "title", "date", "language", "summary_origin", "archive_url", "captured_at")
+_CLEANED = pa.schema([*PAIR, *map(KEYS.field, ("content", "digest")), ("cleaning", DONE)])
+
+
+def survey_pairs(pairs: pa.Table) -> pa.Table:
+    """Whose each pair is, which must be known before a newspaper's furniture can be learned."""
+    rows = pairs.select(["source", "url", "split", "problem"]).to_pylist()
+    sources = [row["source"] or NO_SOURCE for row in rows]
+    outlets = [name if _is_ours(row) else None for row, name in zip(rows, sources, strict=True)]
+    survey = ranked(outlets, pairs["article"].to_pylist())
+    sites = pa.array([site_of(row["url"]) if row["url"] else "" for row in rows], pa.string())
+    survey = survey.append_column("source", pa.array(sources, pa.string()))
+    return survey.append_column("site", sites).append_column("fixed", pairs["split"])
+
+
+def clean_pairs(pairs: pa.Table, learned: Learned, renamed: Mapping[str, str]) -> pa.Table:
+    rows = pairs.to_pylist()
+    for row in rows:
+        row |= _identity(row)
+        if _is_ours(row):
+            source = row["source"] or NO_SOURCE
+            row |= clean_page(row, DACSA.columns, learned.get(renamed.get(source, source)))
+    return pa.Table.from_pylist(rows, _CLEANED)
+
+
+def _is_ours(pair: Row) -> bool:
+    """A release's rows stay as their authors made them."""
+    return not (pair["split"] or pair["problem"])
+
+
+def _identity(pair: Row) -> Row:
+    article = pair["article"] or ""
+    content = xxh3_64_intdigest(f"{pair['summary'] or ''}\n{article}".encode())
+    return {"content": content, "digest": short_digest(text_digest(article))}
 
 
 def measure_pairs(pairs: pa.Table, strict: bool, refilter: bool) -> pa.Table:
@@ -67,14 +105,15 @@ def short_digest(sha256: str) -> int:
 
 def _measure(pair: Row, strict: bool, refilter: bool) -> Row:
     article, summary, url = pair["article"] or "", pair["summary"] or "", pair["url"]
-    content = f"{summary}\n{article}".encode()
+    given = pair if "cleaning" in pair else _identity(pair)
     # The address outlives edits and extractor versions, so a known page keeps its split.
-    address, content_key = _address(url), xxh3_64_intdigest(content)
+    address, content_key = _address(url), given["content"]
     keys: Row = {
         "id": pair["id"] or f"{address or content_key:016x}",
         "source": pair["source"] or NO_SOURCE,
         "site": site_of(url) if url else "",
-        "digest": short_digest(text_digest(article)),
+        "digest": given["digest"],
+        "cleaned_digest": short_digest(text_digest(article)),
         "language": pair["language"] or "und",
         "fixed": pair["split"],
         "given": pair["given"],

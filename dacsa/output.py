@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from dacsa.keys import Pairs
 from dacsa.schema import DACSA, PAIRS_PER_SHARD, ROW
+from pipelines.corpus.description import cells
 from pipelines.corpus.writer import DatasetWriter
 from pipelines.files import text_digest
 
@@ -103,7 +104,10 @@ def _kept_rows(pairs: Pairs, writer: DatasetWriter) -> Iterator[pa.Table]:
         ):
             writer.ledger.drop(stage, reason, row["title"], row["url"], row["place"])
         kept = keys[keep]
-        rows = dataset_rows(table.filter(keep), kept)
+        table = table.filter(keep)
+        for source, done in zip(kept["source"].tolist(), cells(table, "cleaning"), strict=True):
+            writer.cleaning.count(source, done)
+        rows = dataset_rows(table, kept)
         rows = rows.append_column("split", pa.array(kept["split"], pa.string()))
         yield rows.append_column("turn", pa.array(turns[kept.index]))
 

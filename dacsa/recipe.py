@@ -1,8 +1,9 @@
-"""DACSA from top to bottom: read, filter, remove duplicates, split, write."""
+"""DACSA from top to bottom: read, clean, filter, remove duplicates, split, write."""
 
 from collections.abc import Iterable, Mapping
 
 import pandas as pd
+import pyarrow as pa
 
 from dacsa.crawling.pairs import known_outlets
 from dacsa.crawling.record import FILE as CRAWL
@@ -12,7 +13,7 @@ from dacsa.earlier import EarlierRows
 from dacsa.filters import Filters
 from dacsa.inputs import ALL, Options, read_inputs
 from dacsa.keys import Pairs, load_pairs, make_ids_unique
-from dacsa.measures import measure_pairs
+from dacsa.measures import clean_pairs, measure_pairs, survey_pairs
 from dacsa.output import dataset_rows, write_pairs
 from dacsa.schema import DACSA
 from dacsa.sources import SourceNames, settle_languages
@@ -20,6 +21,7 @@ from dacsa.split import assign_splits
 from dacsa.tables import Columns
 from pipelines.config import WORK, as_names
 from pipelines.console import progress
+from pipelines.corpus.cleaning import Record, learn_furniture
 from pipelines.corpus.filters import FilterChoice, UserFilters, choose_filters
 from pipelines.corpus.folder import Dataset, open_dataset
 from pipelines.corpus.receipt import PAGES
@@ -46,6 +48,7 @@ def build(
     hold_out: str | Iterable[str] = (),
     per_source: int | Mapping[str | None, int] | None = None,
     preset: str = "default",
+    clean: bool = True,
     filters: FilterChoice[Filters] = None,
     article_column: str | None = None,
     summary_column: str | None = None,
@@ -80,6 +83,8 @@ def build(
         per_source: How many pairs each source gives to validation and to test.i. A dict gives a
             number for each language.
         preset: "paper" applies only the paper's rules.
+        clean: Remove each newspaper's recurring stamps, bylines and appeals, and restore lost
+            breaks. A release's rows, and builds under the "paper" preset, are never cleaned.
         filters: `Filters` with other thresholds, your own filters, or a list of both. A filter
             is a function, or its name as "py:module:name". It gets a row as a dict, and returns
             None to keep it or a short label to drop it. Yours see the rows that ours keep, a
@@ -117,6 +122,7 @@ def build(
             hold_out=[hold_out] if isinstance(hold_out, str) else sorted(hold_out),
             per_source={language or ALL: number for language, number in numbers.items()},
             preset=preset,
+            clean=clean and preset != "paper",
             thresholds=thresholds,
             filters=own_filters,
             columns=Columns(article_column, summary_column, source_column, url_column),
@@ -135,9 +141,14 @@ def build(
 
 def _build(texts: list[Shard], options: Options, runner: Runner, writer: DatasetWriter) -> None:
     strict, refilter, known = options.strict, options.refilter, writer.known_splits
+    surveys = runner.map(survey_pairs, texts)
+    names = _source_names(surveys, options, runner)
+    if options.clean and any(s.read(["outlet"])[0].null_count < s.rows for s in surveys):
+        learned = learn_furniture(runner, texts, "article", surveys, names.renamed)
+        texts = runner.map(clean_pairs, texts, learned, names.renamed)
+        writer.cleaning = Record(learned)
     keys = runner.map(measure_pairs, texts, strict, refilter)
     pairs = load_pairs(texts, keys, options.thresholds, known, options.resplit, refilter)
-    names = SourceNames(pairs, known_outlets(runner, next(iter(options.outlets_file), None)))
     pairs = names.rename(pairs)
     pairs = settle_languages(pairs, options.lang, strict)
     pairs = _apply_user_filters(pairs, options.filters)
@@ -159,6 +170,14 @@ def _build(texts: list[Shard], options: Options, runner: Runner, writer: Dataset
     writer.notes["settings"] = options.settings()
     if not strict:
         writer.notes["assumed"] = _ASSUMED
+
+
+def _source_names(surveys: list[Shard], options: Options, runner: Runner) -> SourceNames:
+    columns = ["source", "site", "fixed"]
+    none = pa.schema((name, pa.string()) for name in columns).empty_table()
+    rows = pa.concat_tables([none, *(shard.read(columns) for shard in surveys)]).to_pandas()
+    outlets = known_outlets(runner, next(iter(options.outlets_file), None))
+    return SourceNames(rows.assign(fixed=None) if options.resplit else rows, outlets)
 
 
 def _apply_user_filters(pairs: Pairs, filters: UserFilters) -> Pairs:

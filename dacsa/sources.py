@@ -4,6 +4,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
+import pandas as pd
+
 from dacsa.keys import Pairs
 from dacsa.outlets import Outlet
 from dacsa.schema import NO_SOURCE
@@ -21,10 +23,11 @@ class SourceNames:
     An outlet's sites count as one, since each may carry one of its languages.
     """
 
-    def __init__(self, pairs: Pairs, outlets: Sequence[Outlet]) -> None:
+    def __init__(self, rows: pd.DataFrame, outlets: Sequence[Outlet]) -> None:
+        """`rows` has the `source`, `site` and `fixed` split of every pair."""
         self._main = {site_of(url): site_of(o.url) for o in outlets for url in o.also}
-        free = pairs.frame["fixed"].isna()
-        counted = pairs.frame[["source", "site"]].assign(free=free).value_counts().items()
+        free = rows["fixed"].isna()
+        counted = rows[["source", "site"]].assign(free=free).value_counts().items()
         # A release's names cannot change, so they come first.
         ranked = sorted((is_free, -n, source, site) for (source, site, is_free), n in counted)
         self._spelled: dict[str, str] = {}
@@ -35,12 +38,12 @@ class SourceNames:
                 self._by_site.setdefault(self._main.get(site, site), name)
         self._names = {source: self._spelled[_plain(source)] for *_, source, _ in ranked}
         self._names |= {site: self._at(site, site) for *_, name, site in ranked if name == site}
+        self.renamed = {old: name for old, name in self._names.items() if old != name}
 
     def rename(self, pairs: Pairs) -> Pairs:
-        new = {old: name for old, name in self._names.items() if old != name}
         sources = pairs.frame["source"]
-        renamed = sources[pairs.frame["fixed"].isna() & sources.isin(new)]
-        return pairs.changed(renamed.index, source=renamed.map(new))
+        renamed = sources[pairs.frame["fixed"].isna() & sources.isin(self.renamed)]
+        return pairs.changed(renamed.index, source=renamed.map(self.renamed))
 
     def rename_earlier(self, pairs: Pairs) -> Pairs:
         """Earlier datasets may have a newspaper under another spelling, or under its site."""

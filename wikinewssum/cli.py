@@ -28,6 +28,9 @@ def build(
     warc: Annotated[list[Path] | None, Option(help="Pages already fetched. Repeats.")] = None,
     limit: Annotated[int | None, Option(min=1, help="Stories to try per language.")] = None,
     preset: options.Preset = "default",
+    clean: Annotated[
+        bool, Option(help="Remove sites' recurring lines, and left-over wiki markup.")
+    ] = True,
     own_filters: Annotated[
         list[str] | None, Option("--filter", help="Your own filter, as py:module:name. Repeats.")
     ] = None,
@@ -58,6 +61,7 @@ def build(
         warc=warc,
         limit=limit,
         preset=preset,
+        clean=clean,
         prefer=prefer,
         filters=[filters, *(own_filters or ())],
         network=options.with_flags(network, context),

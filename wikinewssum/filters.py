@@ -10,11 +10,13 @@ from functools import lru_cache
 import pyarrow as pa
 
 from pipelines.console import progress
+from pipelines.corpus.cleaning import Learned, clean_page, outlet_of, ranked
 from pipelines.corpus.filters import Filter, UserFilters, first_reason
+from pipelines.files import text_digest
 from pipelines.stages.shards import Row, Shard
 from pipelines.text.language import same_language
 from pipelines.text.words import words
-from wikinewssum.schema import ROW, STORY
+from wikinewssum.schema import ROW, STORY, WIKINEWSSUM
 
 # The share of a text's four-word runs that another must hold for it to be a copy.
 _COPY = 0.8
@@ -50,7 +52,21 @@ def copy_of_source(row: Row) -> str | None:
 FILTERS: tuple[Filter, ...] = (copy_of_source,)
 
 
-def clean_stories(stories: pa.Table) -> pa.Table:
+def survey_sources(stories: pa.Table) -> pa.Table:
+    sources = [source for some in stories["sources"].to_pylist() for source in some]
+    sites = [outlet_of(source, WIKINEWSSUM.columns) for source in sources]
+    return ranked(sites, (source["text"] for source in sources))
+
+
+def clean_sources(stories: pa.Table, learned: Learned) -> pa.Table:
+    rows, columns = stories.to_pylist(), WIKINEWSSUM.columns
+    for _, source in columns.pages(rows):
+        source |= clean_page(source, columns, learned.get(outlet_of(source, columns)))
+        source |= {"given_sha256": source["sha256"], "sha256": text_digest(source["text"])}
+    return pa.Table.from_pylist(rows, STORY)
+
+
+def drop_copies(stories: pa.Table) -> pa.Table:
     """Drop each source that repeats another of its story, then apply `FILTERS`."""
     rows = stories.to_pylist()
     for story in rows:

@@ -38,7 +38,8 @@ _MINHASHES = ("news", "texts")
 _SIGNED = pa.schema([("sha256", pa.string()), ("signature", SIGNATURE)])
 _COLUMNS = ["id", "url", "split", "split_is_given", "skipped", "signature"]
 _COLUMNS += [
-    f"sources.list.element.{name}" for name in ("url", "archive_url", "final_url", "sha256")
+    f"sources.list.element.{name}"
+    for name in ("url", "archive_url", "final_url", "sha256", "given_sha256")
 ]
 
 # An address or a whole text by its hash, or a set of near-copies by its number.
@@ -196,7 +197,8 @@ def _keys(story: Row, signatures: Mapping[str, bytes]) -> Row:
         urls = filter(None, (source["url"], source["archive_url"], source.get("final_url")))
         digest = source["sha256"]
         texts = [signatures[digest]] if digest in signatures else []
-        sources.append({"pages": [*map(address_key, urls), digest[:16]], "texts": texts})
+        digests = sorted({digest[:16], (source.get("given_sha256") or digest)[:16]})
+        sources.append({"pages": [*map(address_key, urls), *digests], "texts": texts})
     # A story may cite another, whose summary is then its input.
     return story | {"own": address_key(story["url"]), "sources": sources}
 

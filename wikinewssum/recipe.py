@@ -1,4 +1,4 @@
-"""WikinewsSum from top to bottom: dump, articles, split, sources, filters, dataset."""
+"""WikinewsSum from top to bottom: dump, articles, split, sources, cleaning, filters, dataset."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from pipelines.config import WORK, as_names, check_choice
+from pipelines.corpus.cleaning import Record, learn_furniture, outlet_of
 from pipelines.corpus.filters import FilterChoice, choose_filters
 from pipelines.corpus.folder import Dataset, open_dataset
 from pipelines.corpus.options import FILES, UNLISTED, BuildOptions
@@ -25,11 +26,18 @@ from pipelines.web.rounds import PREFERENCES
 from pipelines.web.settings import Network
 from wikinewssum.dumps.download import DUMPS_URL, fetch_dump
 from wikinewssum.editions import LANGUAGES, load_edition
-from wikinewssum.filters import Filters, apply_thresholds, apply_user_filters, clean_stories
+from wikinewssum.filters import (
+    Filters,
+    apply_thresholds,
+    apply_user_filters,
+    clean_sources,
+    drop_copies,
+    survey_sources,
+)
 from wikinewssum.guard.judge import guard_given_sources
 from wikinewssum.leaks import drop_leaks, lost_a_portal, recall, remember, sign_sources
 from wikinewssum.reading import read_dumps
-from wikinewssum.released import read_released
+from wikinewssum.released import clean_references, read_released
 from wikinewssum.schema import WIKINEWSSUM
 from wikinewssum.selection import choose_stories
 from wikinewssum.sources import fetch_sources
@@ -61,6 +69,7 @@ def build(
     warc: Paths = None,
     limit: int | None = None,
     preset: str = "default",
+    clean: bool = True,
     prefer: str = "live",
     filters: FilterChoice[Filters] = None,
     network: Network | None = None,
@@ -87,6 +96,8 @@ def build(
         warc: WARC files of pages that were already fetched.
         limit: How many stories to try in each language, for a trial run.
         preset: "paper" applies only the paper's rules.
+        clean: Remove each site's recurring stamps, bylines and appeals from the sources, and the
+            wiki markup left in `stories`. The "paper" preset never does.
         prefer: Which copy of a page to try first: "live" or "archive".
         filters: `Filters` with other thresholds, your own filters, or a list of both. A filter
             is a function, or its name as "py:module:name". It gets a row as a dict, and returns
@@ -120,6 +131,7 @@ def build(
             warcs=as_paths(warc),
             limit=limit,
             preset=preset,
+            clean=clean and preset != "paper",
             prefer=prefer,
             thresholds=thresholds,
             filters=own_filters,
@@ -157,8 +169,14 @@ def _build(options: Options, runner: Runner, writer: DatasetWriter) -> None:
         writer.notes["extractor"] = extractor_versions()
     elif strict:
         chosen = guard_given_sources(runner, chosen)
+    if options.clean:
+        chosen = runner.map(clean_references, chosen) if options.stories else chosen
+        surveys = runner.map(survey_sources, chosen)
+        learned = learn_furniture(runner, chosen, WIKINEWSSUM.columns.documents, surveys)
+        chosen = runner.map(clean_sources, chosen, learned)
+        writer.cleaning = Record(learned)
     if strict:
-        chosen = runner.map(clean_stories, chosen)
+        chosen = runner.map(drop_copies, chosen)
     signatures = sign_sources(runner, chosen)
     chosen = _filter(chosen, options, runner, lambda story: True)
     links = {story.id: story.translations for story in surveyed}
@@ -200,7 +218,10 @@ def _write_stories(shards: list[Shard], writer: DatasetWriter) -> None:
             for source in story["sources"]:
                 ledger.drop("story", "story_dropped", story["title"], source["url"])
         kept = table.filter(table["skipped"].is_null())
-        ledger.keep("source", len(pc.list_flatten(kept["sources"])))
+        sources = pc.list_flatten(kept["sources"]).to_pylist()
+        ledger.keep("source", len(sources))
+        for source in sources:
+            writer.cleaning.count(outlet_of(source, WIKINEWSSUM.columns), source["cleaning"])
         writer.add(kept, kept["split"].to_pylist())
 
 

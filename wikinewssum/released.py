@@ -16,12 +16,17 @@ from pipelines.stages.shards import Row, tables_of
 from pipelines.tables.json_rows import BadJson, json_rows
 from pipelines.text.duplicates import signature
 from pipelines.text.language import detect_language
+from pipelines.text.mediawiki import Page
 from pipelines.text.words import words
 from pipelines.web.wayback import parse_playback
 from wikinewssum.editions import LANGUAGES
-from wikinewssum.schema import SPLITS, STORY, story_id, story_url
+from wikinewssum.schema import SPLITS, STORY, Site, story_id, story_url
+from wikinewssum.wikitext import ArticleReader
 
 _STORIES_PER_SHARD = 500
+# The release keeps a link's target, as in "violating w:human rights".
+_LEFT_OVER = re.compile(r"(?<![\w/:])(?::?w|wikipedia|wikt):(?:[a-z]{2}:)?(?=\w)")
+_EMPTY_ITALICS = re.compile(r"(?<!')''''(?!')")
 _SPLIT_NAMES = {name: name for name in SPLITS} | dict.fromkeys(
     ("dev", "val", "valid"), "validation"
 )
@@ -29,6 +34,17 @@ _SPLIT_NAMES = {name: name for name in SPLITS} | dict.fromkeys(
 
 def read_released(path: Path) -> Iterator[pa.Table]:
     return tables_of(_stories(path), STORY, _STORIES_PER_SHARD)
+
+
+def clean_references(stories: pa.Table) -> pa.Table:
+    """Read what markup the release left in its stories as a dump's is read."""
+    rows = stories.to_pylist()
+    readers = {code: ArticleReader(Site(code)) for code in {story["language"] for story in rows}}
+    for story in rows:
+        text = _EMPTY_ITALICS.sub("", _LEFT_OVER.sub("", story["news"]))
+        page = Page(id=0, namespace=0, title=story["title"], redirect=None, timestamp="", text=text)
+        story["news"] = readers[story["language"]].read(page).news or story["news"]
+    return pa.Table.from_pylist(rows, STORY)
 
 
 def _stories(path: Path) -> Iterator[Row]:

@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import pyarrow as pa
 
+from pipelines.corpus.cleaning import DONE
 from pipelines.corpus.description import Card, Columns, Corpus
 from pipelines.files import text_digest
 from pipelines.text.duplicates import SIGNATURE
@@ -20,8 +21,8 @@ SOURCE = pa.struct(
         ("changed", pa.bool_()),
     ]
 )
-# `final_url` is where the cited address led.
-_FETCHED = pa.struct([*SOURCE, *_strings("final_url")])
+# `final_url` is where the cited address led, and `given_sha256` is of the text before cleaning.
+_FETCHED = pa.struct([*SOURCE, *_strings("final_url", "given_sha256"), ("cleaning", DONE)])
 ROW = pa.schema(
     [
         *_strings("language", "title", "news"),

@@ -20,6 +20,7 @@ class BuildOptions:
 
     preset: str
     seed: int
+    clean: bool = False
     filters: UserFilters = field(metadata={"role": "code"})
     keep_splits: list[Path] = field(metadata=FILES)
 
@@ -28,7 +29,7 @@ class BuildOptions:
 
     @property
     def strict(self) -> bool:
-        """Whether our own cleaning is added to the paper's."""
+        """Whether our own filters are added to the paper's."""
         return self.preset != "paper"
 
     def settings(self) -> dict[str, Any]:

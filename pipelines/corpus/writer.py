@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.console import log
+from pipelines.corpus.cleaning import Record
 from pipelines.corpus.description import Corpus
 from pipelines.corpus.destination import SplitFiles, staged
 from pipelines.corpus.folder import (
@@ -73,6 +74,8 @@ class DatasetWriter:
         self.leaks_fail = True
         # By `id`: keys by which a later build knows copies of these rows. See `Dataset.traces`.
         self.traces: pa.Table | None = None
+        # A recipe that cleans counts its pages here.
+        self.cleaning = Record({})
         self.ledger = stack.enter_context(closing(Ledger(folder / REJECTED)))
         self.notes: dict[str, Any] = {"complete": True, "to_retry": 0, "warnings": []}
         self.notes["extractor"] = None
@@ -170,6 +173,8 @@ def write_dataset(
             if writer.unchanged:
                 raise _Unchanged
             _note_inherited_split(writer, corpus)
+        if writer.cleaning.totals()["pages"]:
+            writer.notes |= writer.cleaning.save(folder)
         ledger = writer.content()
         if not ledger["files"]:
             dropped = sum((Counter(stage["dropped"]) for stage in ledger["stages"]), Counter())

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pipelines.corpus.cleaning import CLEANING, read_cleaning
 from pipelines.corpus.description import Columns, key
 from pipelines.corpus.destination import rows_writer
 from pipelines.corpus.folder import KNOWN_SPLITS, LEDGER, REJECTED, STATISTICS, Dataset
@@ -70,6 +71,9 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
     _check_ids(dataset)
     shutil.copyfile(dataset.folder / KNOWN_SPLITS, folder / KNOWN_SPLITS)
     ledger = shareable(dataset.ledger) | {"with_text": with_text, "other_files": []}
+    if (cleaning := read_cleaning(dataset, examples=with_text)) is not None:
+        write_json(folder / CLEANING, shareable(cleaning))
+        ledger["other_files"] = [CLEANING]
     ledger["files"] = rewrite_files(dataset, folder, prepare, unread)
     _copy_rejected(dataset.folder / REJECTED, folder / REJECTED, with_text, columns)
     write_json(folder / LEDGER, ledger)

@@ -11,6 +11,14 @@ from typing import NamedTuple
 
 from pipelines.config import WORK
 from pipelines.console import log
+from pipelines.corpus.cleaning import (
+    CLEANING,
+    Learned,
+    clean_page,
+    learned_in,
+    outlet_of,
+    read_cleaning,
+)
 from pipelines.corpus.description import Columns, key
 from pipelines.corpus.destination import staged
 from pipelines.corpus.folder import KNOWN_SPLITS, LEDGER, REJECTED, Dataset, open_dataset
@@ -106,13 +114,15 @@ def _recovered(
     """Every page of the release, in order. Only those without their text are searched for."""
     columns, folder = release.columns, runner.work / "pages"
     kept = earlier if earlier and _is_whole_rebuild_of(earlier, release) else None
+    cleaning = read_cleaning(release)
+    learned = None if cleaning is None else learned_in(cleaning)
 
     def searched() -> Generator[_Recovered, None, None]:
         # Read on its own, ahead of the loop below, so that no batch holds any text.
         missing = (page for page in _pages(release, kept) if not _matches(page, page, columns))
         while batch := list(islice(missing, _PAGES_AT_ONCE)):
             with closing(Pages(runner, folder, release.ledger.get("rules"))) as pages:
-                yield from _recover(batch, columns, fetcher, pages)
+                yield from _recover(batch, columns, learned, fetcher, pages)
 
     with closing(searched()) as found:
         for page in _pages(release, kept):
@@ -123,21 +133,28 @@ def _recovered(
 
 
 def _recover(
-    wanted: Sequence[Row], columns: Columns, fetcher: Fetcher, pages: Pages
+    wanted: Sequence[Row], columns: Columns, learned: Learned | None, fetcher: Fetcher, pages: Pages
 ) -> Iterator[_Recovered]:
     """Search for all of the wanted pages, then yield each in turn."""
     searches = [Search(_plan(page, columns)) for page in wanted]
     first_found: dict[int, Outcome] = {}
 
-    def texts_of(outcome: Outcome) -> Row:
+    def texts_of(outcome: Outcome, page: Row) -> Row:
         article = pages.article(outcome)
         fields = article | {"full_text": full_text(article)}
-        return {key(name): fields[part] for name, part in columns.extracted.items()}
+        texts = {key(name): fields[part] for name, part in columns.extracted.items()}
+        if learned is None:
+            return texts
+        cleaned = clean_page(fields | texts, columns, learned.get(outlet_of(page, columns)))
+        # Rows that the build imported from another release were not cleaned.
+        imported = _matches(texts, page, columns) and not _matches(cleaned, page, columns)
+        return texts if imported else cleaned
 
     def judge(fresh: Mapping[int, Outcome]) -> dict[int, str]:
         reasons = {}
         for number, outcome in fresh.items():
-            if not (pages.problem(outcome) or _matches(texts_of(outcome), wanted[number], columns)):
+            page = wanted[number]
+            if not (pages.problem(outcome) or _matches(texts_of(outcome, page), page, columns)):
                 first_found.setdefault(number, outcome)
                 reasons[number] = CHANGED
         return reasons
@@ -146,9 +163,9 @@ def _recover(
         rejected.update(judge(fresh))
     for number, search in enumerate(searches):
         if search.found:
-            yield _Recovered(IDENTICAL, texts_of(search.found))
+            yield _Recovered(IDENTICAL, texts_of(search.found, wanted[number]))
         elif outcome := first_found.get(number):
-            found = texts_of(outcome)
+            found = texts_of(outcome, wanted[number])
             for name, digest in columns.hashes.items():
                 found[key(digest)] = text_digest(found[key(name)])
             found[key(columns.archive_url)] = outcome.archive_url
@@ -202,6 +219,12 @@ def _write_rebuilt(
     counts = Counter(dict.fromkeys((IDENTICAL, CHANGED, GONE), 0))
     gone: Counter[str] = Counter()
     columns, to_retry = release.columns, 0
+    cleaning = read_cleaning(release)
+    patterns = {
+        (name, each["pattern"]): each
+        for name, outlet in (cleaning or {}).items()
+        for each in outlet["removed"]
+    }
 
     def fill(rows: list[Row]) -> None:
         nonlocal to_retry
@@ -211,6 +234,10 @@ def _write_rebuilt(
             gone.update([found.reason] if found.reason else [])
             to_retry += found.to_retry
             page.update(found.values)
+            # The release lacks the patterns' words, which the pages now give back.
+            for each in page.pop("cleaning", {}).get("removed", ()):
+                if pattern := patterns.get((outlet_of(page, columns), each["pattern"])):
+                    pattern["example"] = min(each["text"], pattern.get("example", each["text"]))
             if found.state != IDENTICAL:
                 row[key(columns.changed)] = page[key(columns.page_changed)] = True
                 listed = {
@@ -231,6 +258,9 @@ def _write_rebuilt(
         shutil.copyfile(release.folder / name, folder / name)
     ledger = release.ledger.copy()
     ledger.update({"with_text": True, "files": files, "other_files": [DIFFERENCES]})
+    if cleaning is not None:
+        write_json(folder / CLEANING, cleaning)
+        ledger["other_files"].append(CLEANING)
     ledger.update({"rebuild": dict(counts), "release": _digest(release)})
     ledger["gone"] = dict(gone.most_common())
     ledger["complete"] &= not to_retry
@@ -251,4 +281,8 @@ def _extractor_warnings(released: dict[str, str] | None) -> list[str]:
     ]
     if not others:
         return []
-    return [f"The release was extracted with {', '.join(others)}: unchanged pages may differ."]
+    pins = " ".join(f"{name}=={version}" for name, version in released.items())
+    return [
+        f"The release was extracted with {', '.join(others)}: unchanged pages may differ. "
+        f"For identical text, rebuild with {pins}."
+    ]

@@ -13,6 +13,7 @@ import yaml
 from pipelines.benchmark.examples import given_budget
 from pipelines.config import as_names
 from pipelines.console import log
+from pipelines.corpus.cleaning import read_cleaning
 from pipelines.corpus.description import key
 from pipelines.corpus.folder import (
     CARD,
@@ -149,6 +150,7 @@ def _write_page(dataset: Dataset, statistics: Statistics) -> None:
         statistics=statistics,
         tables=dataset_tables,
         with_text=with_text,
+        cleaning=read_cleaning(dataset, examples=with_text),
         dropped=_dropped_examples(dataset) if with_text else {},
         samples=_rows_to_read(dataset, statistics["sample"]["seed"]) if readable else [],
     )
