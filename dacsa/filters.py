@@ -8,24 +8,59 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import pandas as pd
+import stopwordsiso
 from rapidfuzz.distance import Levenshtein
 
 from pipelines.corpus.filters import Filter
 from pipelines.stages.shards import Row
 from pipelines.text.language import detect_language, same_language
 from pipelines.text.words import words
+from pipelines.web.extract.whole import is_scrambled, is_teaser
 
-_ELLIPSIS = re.compile(r"(?:\.\.\.|…|[,;→])[\])\s]*$")
+_CUT = re.compile(r"(?:[,;→][\])\s]*|[\s,;:(\[](?:\.\.\.|…)[\])\s]*|(?:\.\.\.|…)[\])]\s*)$")
+_SAID_TO_GO_ON = re.compile(r"(?:\b(?:y|i|and|mucho|molt|much) (?:más|més|more)|\betc|[!?])$")
+_OPEN_LIST = re.compile(r"(?:, [^\s,.]+(?: [^\s,.]+){0,2}){2}$")
 _READ_ON = re.compile(
     r"(?:\.\.\.|…)\W*(?:continue reading|read more|(?:leer|ver) más|seguir leyendo|llegi\w+ més)",
     re.I,
 )
+# The lengths in characters at which sites cut a description.
+_USUAL_CUTS = (100, 150, 160, 200)
 # No sentence ends in one of these. English prepositions can, so it has articles alone.
 _DANGLING = {
     "es": "a al con de del el en entre la las los o para por que sin sobre su sus un y",
     "ca": "a al als amb de del dels el els en entre i la les o pel per que un",
     "en": "a an and or the",
 }
+# How standfirsts open that speak of the page and not of the news: Spanish, Catalan and English.
+_NO_NEWS = re.compile(
+    r"""[¡\W]*(?:(?P<summary_is_invitation>
+        (?:sigue|siga|segueix|seguiu|follow)\b[^.]{0,25}
+            \b(?:en[ ]direct[oe]|en[ ]vivo|minuto?[ ]a[ ]minuto?|aquí|live|our)\b
+        |(?:consult[ae]|consulteu|lee|lea|llegiu|mira|vea|escucha|escolteu|descarga|vota)[ ]aquí
+        |(?:suscríb[ae][ts]e|apúntate|regístrate|hazte[ ]soci|envíanos|mándanos|cuéntanos|síguenos
+            |no[ ]te[ ]pierdas|haz[ ]clic|pincha[ ]aquí|subscriu-te|subscriviu-vos|apunta.t\b
+            |fes-te[ ]s(?:oci|ubs)|feu-vos|envia.ns|no[ ](?:et|us)[ ]perd|subscribe\b|sign[ ]up\b
+            |click[ ]here|tell[ ]us|send[ ]us|don.t[ ]miss|listen[ ]to[ ]our)
+        |(?:puedes|podéis|pots|podeu|you[ ]can)[ ]
+            (?:mandar|enviar|seguir|leer|llegir|escuchar|escoltar|consultar|send|follow|read|listen)
+        |(?:recibe|rep|get)\b[^.]{0,50}\b(?:newsletter|boletín|butlletí)
+    )|(?P<summary_is_note>
+        (?:nota[ ]de(?:l|[ ]la)?[ ](?:l.)?(?:editora?|redacci[oó]n?)|fe[ ](?:de[ ]|d.)err\w+
+            |editor.s[ ]note|correction)\s*[:.—–-]
+        |(?:una[ ]versi[oó]n?[ ]\w*[ ]?d(?:e[ ]|.)|an?[ ]\w*[ ]?version[ ]of[ ])?
+            (?:est[ea]|aquesta?|this)[ ]
+            (?:artículo|article|texto?|reportaje|reportatge|entrevista|not[ií]cia|contenido|story)
+            \b[^.]{0,30}\b(?:publi[cs]|actuali[zt]|updated|corre[gc]|forma[ ]part|pertenece|patrocin
+                |sponsored|exclusiv|appeared|traduc)
+    )|(?P<summary_is_links>
+        (?:lee|lea|leer|ver|llegiu|read|see)[ ](?:también|també|más|més|also|more)\s*:
+        |(?:más[ ]información|més[ ]informació|(?:not[ií]ci[ae]s[ ])?relacionad[aoe]s?|related
+            |te[ ]puede[ ]interesar)\s*:
+    ))""",
+    re.I | re.VERBOSE,
+)
+_ADDRESS = re.compile(r"https?://\S+")
 
 # Several filters and the deduplication keys need these for the same row: compute them once.
 language_of = lru_cache(2)(detect_language)
@@ -73,11 +108,53 @@ def wrong_language(row: Row) -> str | None:
     return None if agrees else "wrong_language"
 
 
+def article_not_whole(row: Row) -> str | None:
+    if is_teaser(row["article"]):
+        return "paywall"
+    return "scrambled" if is_scrambled(row["article"]) else None
+
+
+def summary_without_news(row: Row) -> str | None:
+    """Only the opening counts: a standfirst that reports and then invites has its news."""
+    summary = row["summary"]
+    if said := _NO_NEWS.match(summary):
+        return said.lastgroup
+    # Headlines between bars do report something, and the few words of a menu's entry do not.
+    entries = summary.count("|") + summary.count(" · ") + 1
+    is_menu = entries > 3 and len(summary.split()) < 5 * entries
+    is_addresses = "://" in summary and len(_ADDRESS.sub("", summary)) < len(summary) / 2
+    return "summary_is_links" if is_menu or is_addresses else None
+
+
 def summary_cut_off(row: Row) -> str | None:
-    ending = row["summary"].rstrip()[-40:]
-    dangling = ending.split()[-1] in _DANGLING.get(language_of(row["article"]), "").split()
-    is_cut = dangling or _ELLIPSIS.search(ending) or _READ_ON.search(row["summary"])
+    summary, language = row["summary"].rstrip(), language_of(row["article"])
+    ending = summary[-40:]
+    dangling = ending.split()[-1] in _DANGLING.get(language, "").split()
+    is_cut = dangling or _CUT.search(ending) or _READ_ON.search(summary)
+    if not is_cut and summary.endswith(("...", "…")):
+        is_cut = not _trails_off(summary, normalized(row["article"]), language)
     return "summary_cut_off" if is_cut else None
+
+
+def _trails_off(summary: str, article: str, language: str) -> bool:
+    """Whether a closing ellipsis is the writer's own, and no sign of a cut."""
+    found, stem = words(summary), summary.rstrip(".…")
+    if " ".join(found[-5:]) in article or stem.count('"') % 2:
+        return False
+    if any(stem.count(opener) > stem.count(closer) for opener, closer in ("¿?", "«»", "“”", "()")):
+        return False
+    if _SAID_TO_GO_ON.search(stem[-12:]):
+        return True
+    last = found[-1]
+    is_half_a_word = f" {last} " not in f" {article} " and f" {last}" in article
+    if is_half_a_word or last in _DANGLING.get(language, "").split():
+        return False
+    if _OPEN_LIST.search(stem[-100:]):
+        return True
+    at_a_limit = any(-12 <= len(stem) - limit <= 3 for limit in _USUAL_CUTS)
+    return not (
+        at_a_limit or len(stem) > _USUAL_CUTS[-1] or last in stopwordsiso.stopwords(language)
+    )
 
 
 def summary_in_article(row: Row) -> str | None:
@@ -97,7 +174,9 @@ def summary_in_another_language(row: Row) -> str | None:
 
 # In order. `--preset paper` runs none of them.
 FILTERS: tuple[Filter, ...] = (
+    article_not_whole,
     wrong_language,
+    summary_without_news,
     summary_cut_off,
     summary_in_article,
     summary_in_another_language,
