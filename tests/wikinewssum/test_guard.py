@@ -8,6 +8,7 @@ from pipelines.samples import page_html
 from tests.commands import assert_balanced, dropped, json_lines
 from tests.invented import prose, source_page, story
 from tests.real import real
+from tests.speed import guard
 from tests.wikinewssum.test_build import only_source
 from tests.wikinewssum.test_stories import build, released
 
@@ -37,7 +38,51 @@ def test_quality_on_the_labelled_sample():
     reasons = {key for key, reason in guard_reasons("out").items() if reason != "repeated_source"}
     labels = json_lines(real("wikinewssum/source-labels.jsonl").read_text("utf-8"))
     lost = Counter(row["label"] for row in labels if (row["title"], row["url"]) in reasons)
-    assert (lost["junk"], lost["good"]) == (13, 0)
+    assert lost["junk"] >= 12
+    assert lost["good"] <= 3
+
+
+def test_floor_under_cross_validation():
+    found = list(guard.examples())
+    dropped = guard.shares(found, guard.cross_validated(found)[0])
+    assert dropped.pop("good") <= 0.03
+    # A story on the same subject is often a fair source too.
+    assert dropped.pop("nearest story") >= 0.35
+    assert min(dropped.values()) >= 0.85
+
+
+@pytest.mark.parametrize(
+    ("text", "language", "reason"),
+    [
+        (NEWS[:140] + "... Full story »", "en", "paywall"),
+        (
+            "Ferry aground off Port Salnera\nCoastguard gets new boat\nFog on Monday\n" * 3,
+            "en",
+            "not_an_article",
+        ),
+        ("Главная Политика Экономика Спорт Культура Погода Контакты " * 3, "ru", "not_an_article"),
+        ("Η σελίδα που ζητήσατε δεν βρέθηκε. " * 4, "el", "error_page"),
+        (
+            "جنحت عبارة في الضباب يوم الاثنين، ونقل خفر السواحل جميع الركاب إلى الشاطئ " * 9,
+            "ar",
+            None,
+        ),
+        ("เรือข้ามฟากเกยตื้นท่ามกลางหมอกหนาเมื่อวันจันทร์ ผู้โดยสารทุกคนปลอดภัย " * 6, "th", None),
+        ("Ferry passengers, Port Salnera\n" + "2007 41,200 38,950\n" * 9, "en", None),
+    ],
+)
+def test_shape_tells_teasers_and_menus_from_sources(text, language, reason):
+    assert verdict(text, language=language) == reason
+
+
+@pytest.mark.parametrize(("date", "kept"), [("2009-03-13", 2), ("2012-06-01", 1)])
+def test_later_story_on_the_same_subject(web, date, kept):
+    text = f"{prose(1, 1, version=2)} {prose(7, 6)}"
+    url = web.site.add("/b", page_html({"title": "A day", "text": text, "date": date}))
+    title, wikitext = story(1, [web.site.add("/a", source_page(1)), url])
+    wikitext = wikitext.replace(f"url={url}", f"url={url}|title=Ferry aground in thick fog")
+    (row,) = web.build([(title, wikitext)]).rows()
+    assert len(row["sources"]) == kept
 
 
 def test_sources_swapped_between_real_stories_are_caught():

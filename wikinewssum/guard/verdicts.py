@@ -16,7 +16,9 @@ from pipelines.config import read_toml
 from pipelines.stages.shards import Row
 from pipelines.text.duplicates import SIGNATURE, signature
 from pipelines.text.language import same_language
+from pipelines.text.sentences import sentences
 from pipelines.text.words import words
+from pipelines.web.extract.whole import is_scrambled, is_teaser
 from pipelines.web.urls import is_home_page
 
 Terms = dict[str, float]
@@ -91,6 +93,11 @@ VERDICT = pa.schema(
 _CONFIRMED, _UNRELATED, _UNRELATED_IN_TRANSLATION = 0.2, 0.11, 0.02
 # Characters. A notice is short, and an article that only ends in one is longer.
 _NOTICE, _TEASER, _SCRAP = 1500, 700, 100
+# A page that the citation's date and title both contradict must be this like the story.
+_SAME_EVENT = 0.35
+_BROKEN_OFF = re.compile(r"(?:\.\.\.|…)(?:[\])]|\W*\w+(?: \w+){0,3}\s*[»›>→]*)?\s*$")
+_SENTENCE_END = re.compile(r"(?:(?<!\.\.)\.|[!?;:。！？।|؟۔။។።፡։།])\W{0,3}$")
+_CLAUSE = re.compile("[,،，、]")
 
 
 def guard_pages(candidates: pa.Table) -> pa.Table:
@@ -105,7 +112,9 @@ def _verdict(page: Row) -> Row:
     titled = len(cited) >= 3 and share_found(cited, found) >= 0.75
     # A long page has a low cosine with a short story even if it holds half of the story's words.
     confirmed = titled or likeness >= _CONFIRMED or share_found(story, found) >= 0.5
-    reason = _notice(page, likeness)
+    reason = _notice(page, likeness) or _form(page["text"], titled)
+    if not reason and _is_replaced(page, likeness, found, cited):
+        reason = "unrelated"
     if not reason and not confirmed:
         if is_home_page(page["final_url"]) and not is_home_page(page["cited_url"]):
             reason = "redirect_to_home"
@@ -142,6 +151,38 @@ def _notice(page: Row, likeness: float) -> str | None:
     return None
 
 
+def _form(text: str, titled: bool) -> str | None:
+    """What the shape of a text gives away, in any language and however close its subject is."""
+    if is_scrambled(text):
+        return "scrambled"
+    if is_teaser(text) or (len(text) <= _TEASER and _BROKEN_OFF.search(text)):
+        return "paywall"
+    # A list is a fair source if it is what was cited. Thai and Lao have no stops.
+    if titled or len(text) <= _SCRAP or _is_table(text) or script_of(text) in ("THAI", "LAO"):
+        return None
+    prose = sum(len(sentence) for sentence in sentences(text[:20_000]) if _is_prose(sentence))
+    return "not_an_article" if prose < min(len(text) / 4, _TEASER) else None
+
+
+def _is_prose(sentence: str) -> bool:
+    """Menus and headlines have no stop. Some paragraphs have none either, but they have commas."""
+    if len(sentence) > 150 and len(_CLAUSE.findall(sentence)) >= len(sentence) / 200:
+        return True
+    return len(sentence) < 1000 and bool(_SENTENCE_END.search(sentence[-6:]))
+
+
+def _is_table(text: str) -> bool:
+    return sum(map(str.isdigit, text)) > 0.15 * len(text)
+
+
+def _is_replaced(page: Row, likeness: float, found: Terms, cited: Terms) -> bool:
+    """Whether a later story, perhaps on the same subject, has taken the address."""
+    later = (_days(page["date"], page["cited_date"]) or 0) > 90
+    # Editors translate the titles that they cite, so a foreign page may lack every word of one.
+    comparable = len(cited) >= 3 and same_language(page["language"], page["story_language"])
+    return later and comparable and share_found(cited, found) < 0.5 and likeness < _SAME_EVENT
+
+
 def _is_unrelated(page: Row, likeness: float, found: Terms, cited: Terms) -> bool:
     after_citation = _days(page["date"], page["cited_date"])
     on_the_day = after_citation is not None and abs(after_citation) <= 2
@@ -151,7 +192,11 @@ def _is_unrelated(page: Row, likeness: float, found: Terms, cited: Terms) -> boo
     )
     if script_of(page["story"]) == script_of(page["text"]):
         if same_language(page["language"], page["story_language"]):
-            return likeness < (_CONFIRMED if misdated else _UNRELATED / (2 if on_the_day else 1))
+            if on_the_day and not misdated:
+                return likeness < _UNRELATED / 2
+            # Most notices are short, and one shared word gives a short text a fair cosine.
+            slight = len(page["text"]) <= _TEASER and not _is_table(page["text"])
+            return likeness < (_CONFIRMED if misdated or slight else _UNRELATED)
         # German capitalises every noun, and those do not survive translation.
         named = names(page["story"]) if page["story_language"] != "de" else set()
         if len(named) >= 4 and not on_the_day and likeness < _UNRELATED_IN_TRANSLATION:
