@@ -77,7 +77,7 @@ def test_shape_tells_teasers_and_menus_from_sources(text, language, reason):
 
 @pytest.mark.parametrize(("date", "kept"), [("2009-03-13", 2), ("2012-06-01", 1)])
 def test_later_story_on_the_same_subject(web, date, kept):
-    text = f"{prose(1, 1, version=2)} {prose(7, 6)}"
+    text = f"{prose(1, 3, version=2)} {prose(7, 5)}"
     url = web.site.add("/b", page_html({"title": "A day", "text": text, "date": date}))
     title, wikitext = story(1, [web.site.add("/a", source_page(1)), url])
     wikitext = wikitext.replace(f"url={url}", f"url={url}|title=Ferry aground in thick fog")
