@@ -29,3 +29,11 @@ def test_the_import_loads_no_library():
 def test_an_unknown_name_is_an_attribute_error():
     with pytest.raises(AttributeError, match="bulid"):
         _ = newssum.bulid
+
+
+@pytest.mark.parametrize("call", ["pretrain('a.txt', 'out')", "train('a.csv', 'base', 'out')"])
+def test_training_without_the_models_extra_names_it(call):
+    absent = "import sys; sys.modules.update(torch=None, transformers=None, tokenizers=None)"
+    script = f"{absent}; import newssum; newssum.{call}"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stderr.endswith("pip install 'newssum[models]'\n")

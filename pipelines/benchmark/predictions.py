@@ -21,8 +21,9 @@ from pipelines.files import PathLike, replacing
 from pipelines.models.custom import CustomSystem
 from pipelines.models.system import System
 from pipelines.stages.fingerprint import fingerprint, input_fingerprint
-from pipelines.tables import BadRow, Column, is_table, read_table
-from pipelines.tables.memory import on_disk
+from pipelines.tables import Column, is_table
+from pipelines.tables.memory import is_path, on_disk
+from pipelines.tables.reader import good_rows
 from pipelines.text.words import words
 
 # A file or a list of files; one system's predictions in memory, as a list, a dict by id or a table;
@@ -248,9 +249,7 @@ def _read(path: Path) -> list[_Given]:
     if not is_table(path):
         return [_Given(line) for line in read_lines(path)]
     rows = []
-    for row in read_table(path, _COLUMNS):
-        if isinstance(row, BadRow):
-            raise NewssumError(f"{path}, line {row.line}: {row.cause}. Mend that row.")
+    for row in good_rows(path, _COLUMNS):
         cells = (texts_of(row.cells[key], key, f"{path}:{row.line}") for key in _Given._fields)
         rows.append(_Given(*map("\n".join, cells)))
     return rows
@@ -262,8 +261,8 @@ def named_predictions(given: Predictions | None) -> dict[str, Any]:
         texts = [value for value in given.values() if isinstance(value, str | float | None)]
         if texts and len(texts) == len(given) and not _are_files(texts):
             return {_UNNAMED: given}
-        return {str(name): Path(own) if _is_path(own) else own for name, own in given.items()}
-    if alone := given is None or _is_path(given):
+        return {str(name): Path(own) if is_path(own) else own for name, own in given.items()}
+    if alone := given is None or is_path(given):
         given = [] if given is None else [given]
     elif not isinstance(given, list | tuple | set | Iterator):
         return {_UNNAMED: given}
@@ -282,13 +281,9 @@ def named_predictions(given: Predictions | None) -> dict[str, Any]:
     return files
 
 
-def _is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
 def _are_files(items: Sequence[Any]) -> bool:
     """Whether these name files, even missing ones, and are not summaries."""
-    if not all(map(_is_path, items)):
+    if not all(map(is_path, items)):
         return False
     if any(not isinstance(item, str) or os.path.isfile(item) for item in items):  # noqa: PTH113
         return True

@@ -10,12 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 
-from pipelines.benchmark.intervals import (
-    SIGN_FLIPS,
-    estimates,
-    holm,
-    paired_p,
-)
+from pipelines.benchmark.intervals import SIGN_FLIPS, estimates, holm, paired_p
 from pipelines.benchmark.predictions import Run
 from pipelines.example import Example
 from pipelines.metrics.chosen import Scores
@@ -92,6 +87,10 @@ class Results:
     rows: list[ResultRow]
     breakdowns: list[ResultRow]
 
+    def in_columns(self) -> list[Value]:
+        """The values that tables show, in the order of their columns."""
+        return sorted((v for v in self.values if v.table), key=lambda v: (v.aside, v.column))
+
     def as_json(self) -> dict[str, Any]:
         listed = {"rows": self.rows, "breakdowns": self.breakdowns}
         head = {"format": RESULTS_FORMAT, "signature": self.signature, **self.about}
@@ -119,15 +118,16 @@ class Results:
         """Of the values that rank systems or, failing those, of all in the main tables."""
         import pandas
 
-        main = [value for value in self.values if value.table and not value.detail]
+        main = [value for value in self.in_columns() if not value.detail]
         quality = any(value.table == QUALITY and not value.aside for value in main)
         shown = {v.name: v.label for v in main if v.better or v.table == QUALITY or not quality}
-        means: dict[tuple[str, str], list[float | None]] = defaultdict(list)
+        means: dict[tuple[str, str], dict[str, float | None]] = defaultdict(dict)
         for row in self.rows:
-            if row["language"] == "all" and row["metric"] in shown:
-                means[one_line(row["split"]), one_line(row["system"])].append(row["value"])
+            if row["language"] == "all":
+                means[one_line(row["split"]), one_line(row["system"])][row["metric"]] = row["value"]
         index = pandas.MultiIndex.from_tuples(means)
-        return pandas.DataFrame(means.values(), index, list(map(one_line, shown.values())), float)
+        cells = [[own[name] for name in shown] for own in means.values()]
+        return pandas.DataFrame(cells, index, list(map(one_line, shown.values())), float)
 
 
 def result_rows(

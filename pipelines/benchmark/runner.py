@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from pipelines.benchmark.cache import Cache, open_cache
+from pipelines.benchmark.cache import Cache, measure, open_cache
 from pipelines.benchmark.examples import (
     PAPER_BUDGET,
     StoredExamples,
@@ -15,7 +14,6 @@ from pipelines.benchmark.examples import (
     open_tested,
     training_examples,
 )
-from pipelines.benchmark.measuring import measure
 from pipelines.benchmark.predictions import (
     Predictions,
     Run,
@@ -165,7 +163,14 @@ def run(
                 "dataset": view.name if path is dataset else "the data in memory",
                 "examples": len(examples),
                 "budget": str(budget),
-                "systems": {each.name: _identity(each) for each in runs},
+                "systems": {
+                    each.name: {
+                        **each.about,
+                        "fingerprint": each.fingerprint,
+                        "oracle": each.oracle,
+                    }
+                    for each in runs
+                },
                 "notes": _notes(runs, changed, gone, limit),
             }
             values = [value for metric in chosen for value in metric.values]
@@ -185,10 +190,6 @@ def _run_systems(
     kinds = {label: s if isinstance(s, str) else name_of(s) for label, s in specs.items()}
     # Each system is let go when it is done, so that a GPU holds one model at a time.
     return [predict(label, kinds[label], loaded.pop(label), examples, kept) for label in specs]
-
-
-def _identity(run: Run) -> dict[str, Any]:
-    return {**run.about, "fingerprint": run.fingerprint, "oracle": run.oracle}
 
 
 def _test_signature(rows: Sequence[str], changed: int, gone: int, setup: Setup) -> str:

@@ -1,7 +1,6 @@
 """Score one system's predictions, given as lists, as a table or as files of lines."""
 
 import math
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from html import escape
@@ -21,7 +20,7 @@ from pipelines.metrics.metric import Scoring
 from pipelines.rendering import one_line
 from pipelines.tables import BadRow, Column, read_table
 from pipelines.tables.formats import keep_line_ends, open_text
-from pipelines.tables.memory import Data, on_disk
+from pipelines.tables.memory import Data, has_columns, is_path, on_disk
 from pipelines.tables.rows import items_of
 
 if TYPE_CHECKING:
@@ -153,7 +152,7 @@ def score(
     scoring = replace(scoring, split_lines=scoring.split_lines and not scoring.paper)
     chosen = load_metrics(metrics, scoring)
     given = list(predictions) if isinstance(predictions, Iterator) else predictions
-    is_file = isinstance(given, str | os.PathLike) and references is None
+    is_file = is_path(given) and references is None
     if not (is_file or holds_rows(given)):
         inputs = Inputs(given, references, documents, languages)
     elif references is None and documents is None and isinstance(languages, str | None):
@@ -175,7 +174,7 @@ def score(
 
 def holds_rows(data: Any) -> bool:
     """Whether this is a table in memory, and not a list of texts or a dict of them by id."""
-    if hasattr(data, "columns") or hasattr(data, "column_names"):
+    if has_columns(data):
         return True
     if isinstance(data, Mapping):
         return any(isinstance(column, list | tuple) for column in data.values())
@@ -300,8 +299,8 @@ def _from_table(
     return Inputs(predictions, None if blank else references, sources, languages, splits, ids)
 
 
-def from_lines(predictions: Path, references: Sequence[Path], documents: Sequence[Path]) -> Inputs:
-    """Each further file adds a reference, or a document, to every example."""
+def from_lines(predictions: Path, references: Sequence[Path], documents: Sequence[Path]) -> tuple:
+    """The first three arguments of `score`. Each further file adds a text to every example."""
     lines = {path: read_lines(path) for path in [predictions, *references, *documents]}
     size = len(lines[predictions])
     for path, found in lines.items():
@@ -314,7 +313,7 @@ def from_lines(predictions: Path, references: Sequence[Path], documents: Sequenc
     def by_example(paths: Sequence[Path]) -> list[list[str]]:
         return [list(texts) for texts in zip(*(lines[path] for path in paths), strict=True)]
 
-    return Inputs(lines[predictions], by_example(references) or None, by_example(documents) or None)
+    return lines[predictions], by_example(references) or None, by_example(documents) or None
 
 
 def read_lines(path: Path) -> list[str]:

@@ -72,9 +72,8 @@ def _tables(results: Results) -> Iterator[Table]:
 
     asides = {value.name for value in results.values if value.aside}
     groups: dict[str, list[Value]] = {QUALITY: []}
-    for value in sorted(results.values, key=lambda value: (value.aside, value.column)):
-        if value.table:
-            groups.setdefault(value.table, []).append(value)
+    for value in results.in_columns():
+        groups.setdefault(str(value.table), []).append(value)
     details = [
         title for title, values in groups.items() if values and all(v.detail for v in values)
     ]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 import pipelines.benchmark
 from pipelines.cli import options
@@ -13,7 +13,7 @@ from pipelines.errors import NewssumError
 from pipelines.metrics import DEFAULT_METRICS, METRICS
 from pipelines.metrics.metric import Scoring
 from pipelines.models.system import Generation
-from pipelines.models.training.launcher import is_main_process
+from pipelines.models.training import is_main_process
 from pipelines.rendering import one_line
 
 if TYPE_CHECKING:
@@ -34,10 +34,9 @@ ColumnChoice = Annotated[str | None, Option(help="The column's name or position.
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
 
 
-@options.flags_of(Generation)
-@options.flags_of(Scoring)
+@options.passed_on(scoring=Scoring, generation=Generation)
 def benchmark(
-    context: Context,
+    keywords: options.Keywords,
     dataset: Dataset,
     out: options.Out,
     systems: Annotated[
@@ -61,46 +60,23 @@ def benchmark(
     device: options.Device = None,
     jobs: options.Jobs = None,
     seed: options.Seed = 0,
-    config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Run and score systems on a dataset, and write tables and a report."""
-    options.configured(context)
-    results = pipelines.benchmark.run(
-        dataset,
-        systems,
-        out=out,
-        predictions=predictions,
-        metrics=metrics,
-        split=split,
-        lang=lang,
-        limit=limit,
-        train=train,
-        sentences=sentences,
-        tokens=tokens,
-        tokenizer=tokenizer,
-        preset=preset,
-        scoring=options.from_flags(Scoring, context),
-        generation=options.from_flags(Generation, context),
-        device=device,
-        jobs=jobs,
-        seed=seed,
-    )
-    show_results(results, as_json)
+    show_results(pipelines.benchmark.run(**keywords), as_json)
 
 
+@options.passed_on()
 def export(
-    context: Context,
+    keywords: options.Keywords,
     dataset: Dataset,
     out: Annotated[Path, Option(help="The .jsonl file to write.")],
     split: Splits = None,
     lang: Languages = None,
     limit: Limit = None,
-    config: options.Config = None,
 ) -> None:
     """Write a test set with its ids, to make predictions for with your own code."""
-    options.configured(context)
-    count = pipelines.benchmark.export_test_set(dataset, out, split=split, lang=lang, limit=limit)
+    count = pipelines.benchmark.export_test_set(**keywords)
     print(f"Wrote {count:,} examples to {out}. Add a prediction to each, and keep its id.")
 
 
@@ -119,9 +95,9 @@ def show_results(results: "Results", as_json: bool = False) -> None:
     print(f"Signature: {results.signature}\nReport: {results.folder / 'report.html'}")
 
 
-@options.flags_of(Scoring)
+@options.passed_on(scoring=Scoring)
 def score(
-    context: Context,
+    keywords: options.Keywords,
     file: Annotated[
         Path | None,
         Argument(help="A table of prediction, reference and maybe document and language."),
@@ -148,30 +124,23 @@ def score(
     device: options.Device = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
-    config: options.Config = None,
 ) -> None:
     """Score predictions with our metrics or your own, with 95% intervals."""
-    from pipelines.benchmark.scoring import from_lines
+    from pipelines.benchmark.scoring import USUAL_NAMES, from_lines
 
-    options.configured(context)
     if file and not (predictions or references or documents):
         inputs: tuple[Any, Any, Any] = (file, None, None)
     elif predictions and not file:
-        inputs = from_lines(predictions, references or [], documents or [])[:3]
+        inputs = from_lines(predictions, references or [], documents or [])
     else:
         raise NewssumError("Give either a table, or --predictions FILE with --references FILE.")
     scored = pipelines.benchmark.score(
         *inputs,
         languages=language,
         metrics=metrics,
-        columns={
-            "prediction": prediction_column,
-            "reference": reference_column,
-            "document": document_column,
-            "language": language_column,
-        },
+        columns={key: keywords[f"{key}_column"] for key in USUAL_NAMES},
         preset=preset,
-        scoring=options.from_flags(Scoring, context),
+        scoring=keywords["scoring"],
         device=device,
         seed=seed,
     )
@@ -199,9 +168,9 @@ def _figure(value: float | None) -> str:
     return ("-" if value is None else f"{value:.2f}").rjust(6)
 
 
-@options.flags_of(Generation)
+@options.passed_on(generation=Generation)
 def summarize(
-    context: Context,
+    keywords: options.Keywords,
     files: Annotated[list[Path], Argument(help="Text, HTML or PDF files, or folders of pages.")],
     system: Annotated[
         str,
@@ -221,26 +190,12 @@ def summarize(
     device: options.Device = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = None,
-    config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Summarise text or HTML files, one sentence to a line."""
     from pipelines.models import summarizing
 
-    options.configured(context)
-    summaries = summarizing.summarize(
-        files,
-        system,
-        sentences=sentences,
-        together=together,
-        train=train,
-        language=language,
-        preset=preset,
-        generation=options.from_flags(Generation, context),
-        device=device,
-        seed=seed,
-        jobs=jobs,
-    )
+    summaries = summarizing.summarize(**keywords)
     if as_json:
         show_lines(summary._asdict() for summary in summaries)
         return

@@ -7,7 +7,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Context, Option
 
 import pipelines.release
@@ -61,9 +60,7 @@ def _span(seconds: float) -> timedelta:
 
 
 def extract(
-    files: Annotated[
-        list[Path], typer.Argument(help="HTML, .html.gz, PDF or WARC files, or folders.")
-    ],
+    files: Annotated[list[Path], Argument(help="HTML, .html.gz, PDF or WARC files, or folders.")],
     jobs: options.Jobs = None,
 ) -> None:
     """Print each page's title, date, standfirst and text as JSON Lines."""
@@ -113,9 +110,10 @@ def report(
     print(f"Report: {folder / REPORT}")
 
 
+@options.passed_on()
 def publish(
-    context: typer.Context,
-    folder: Annotated[Path, typer.Argument(help="A dataset's or a trained model's folder.")],
+    keywords: options.Keywords,
+    folder: Annotated[Path, Argument(help="A dataset's or a trained model's folder.")],
     repo: Annotated[str | None, Option(help="The Hub repository, as OWNER/NAME.")] = None,
     public: Annotated[
         bool, Option("--public", help="Make the repository public, or write to a public one.")
@@ -135,24 +133,12 @@ def publish(
     ] = False,
     timeout: Annotated[float, Option(min=0.1, help="Seconds to wait for a silent Hub.")] = 120,
     as_json: options.Json = False,
-    config: options.Config = None,
 ) -> None:
     """Publish a dataset or a model to the Hugging Face Hub, privately unless asked."""
     from pipelines.release import publishing
 
-    options.configured(context)
-    plan = publishing.publish(
-        folder,
-        repo,
-        public=public,
-        with_text=with_text,
-        dry_run=dry_run,
-        save=save,
-        results=results,
-        allow_incomplete=allow_incomplete,
-        timeout=timeout,
-        show=(lambda plan: log.info(_summary(plan))) if as_json else _show,
-    )
+    show = (lambda plan: log.info(_summary(plan))) if as_json else _show
+    plan = publishing.publish(**keywords, show=show)
     if as_json:
         show_json(asdict(plan))
 

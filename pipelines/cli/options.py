@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import Field, fields
 from functools import wraps
-from inspect import Parameter, signature
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -16,7 +16,7 @@ from pipelines.errors import NewssumError
 if TYPE_CHECKING:
     from pipelines.web.settings import Network
 
-Settings = TypeVar("Settings")
+Keywords = dict[str, Any]
 Command = Callable[..., None]
 
 
@@ -69,37 +69,45 @@ def with_flags(network: "Network", context: typer.Context) -> "Network":
     return overridden(network, given, "network")
 
 
-def flags_of(settings: type) -> Callable[[Command], Command]:
-    """Give a command a flag for each field of this dataclass that has a help text."""
-    added = {}
-    for name, field in _flagged(settings).items():
-        flag = f"--{name.replace('_', '-')}"
-        option = Option(flag, min=field.metadata["least"], help=field.metadata["help"])
-        hint = Annotated[field.type, option]  # type: ignore[name-defined]
-        added[name] = Parameter(
-            name, Parameter.KEYWORD_ONLY, default=field.default, annotation=hint
-        )
+def passed_on(*shared: Command, **groups: type) -> Callable[[Command], Command]:
+    """For a command that passes its options on to a call: its first parameter gets them by name.
+
+    It gains --config, the parameters of `shared`, and a flag for each field with a help text of
+    each dataclass in `groups`. Those flags arrive as that dataclass, under its keyword.
+    """
+    flagged = {
+        keyword: {f.metadata.get("flag") or f.name: f for f in fields(group) if f.metadata}
+        for keyword, group in groups.items()
+    }
+    added = [parameter for each in shared for parameter in signature(each).parameters.values()]
+    added += [_flag(name, field) for own in flagged.values() for name, field in own.items()]
+    added.append(Parameter("config", Parameter.KEYWORD_ONLY, default=None, annotation=Config))
+    first = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
 
     def decorate(command: Command) -> Command:
-        @wraps(command)
-        def run(**given: Any) -> None:
-            command(**{name: value for name, value in given.items() if name not in added})
+        _, *declared = signature(command).parameters.values()
 
-        own = signature(command)
-        run.__signature__ = own.replace(parameters=[*own.parameters.values(), *added.values()])  # type: ignore[attr-defined]
+        @wraps(command)
+        def run(context: typer.Context, config: Path | None, **given: Any) -> None:
+            configured(context)
+            built = {
+                keyword: groups[keyword](**{f.name: given.pop(name) for name, f in own.items()})
+                for keyword, own in flagged.items()
+            }
+            keywords = {name: value for name, value in given.items() if name != "as_json"} | built
+            command(keywords, **{parameter.name: given[parameter.name] for parameter in declared})
+
+        run.__signature__ = Signature([first, *declared, *added])  # type: ignore[attr-defined]
         return run
 
     return decorate
 
 
-def from_flags(settings: type[Settings], context: typer.Context) -> Settings:
-    """The dataclass as the flags that `flags_of` added have set it."""
-    flagged = _flagged(settings).items()
-    return settings(**{field.name: context.params[name] for name, field in flagged})
-
-
-def _flagged(settings: type) -> dict[str, Field]:
-    return {f.metadata.get("flag") or f.name: f for f in fields(settings) if f.metadata}
+def _flag(name: str, field: Field) -> Parameter:
+    flag = f"--{name.replace('_', '-')}"
+    option = Option(flag, min=field.metadata["least"], help=field.metadata["help"])
+    hint = Annotated[field.type, option]  # type: ignore[name-defined]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=field.default, annotation=hint)
 
 
 Config = Annotated[

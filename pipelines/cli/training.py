@@ -4,27 +4,44 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
-import pipelines.models.pretraining
 import pipelines.models.training
 from pipelines.cli import options
 from pipelines.cli.show import show_json, show_table
-from pipelines.models.training.launcher import is_main_process
+from pipelines.models.training import is_main_process
 
 if TYPE_CHECKING:
     from pipelines.models.training.folder import Outcome
 
-MaxSteps = Annotated[int | None, Option(min=1, help="The number of updates.")]
-BatchSize = Annotated[int | None, Option(min=1, help="Examples per update, over all processes.")]
-MicroBatch = Annotated[int | None, Option(min=1, help="Examples on a device at once.")]
-LearningRate = Annotated[float | None, Option(help="The peak learning rate.")]
-WarmupSteps = Annotated[int | None, Option(min=0, help="Updates until the peak rate.")]
-WeightDecay = Annotated[float | None, Option(min=0, help="AdamW's weight decay.")]
-ValidateEvery = Annotated[int | None, Option(min=1, help="Updates between validations.")]
-SaveEvery = Annotated[int | None, Option(min=1, help="Updates between saves for resuming.")]
-Precision = Annotated[str, Option(help="bf16, fp32, or auto: bf16 on a GPU that has it.")]
-Compile = Annotated[str, Option(help="on, off, or auto: on a GPU, from 2,000 updates.")]
+
+def _training(
+    preset: options.Preset = "default",
+    max_steps: Annotated[int | None, Option(min=1, help="The number of updates.")] = None,
+    batch_size: Annotated[
+        int | None, Option(min=1, help="Examples per update, over all processes.")
+    ] = None,
+    micro_batch: Annotated[int | None, Option(min=1, help="Examples on a device at once.")] = None,
+    learning_rate: Annotated[float | None, Option(help="The peak learning rate.")] = None,
+    warmup_steps: Annotated[int | None, Option(min=0, help="Updates until the peak rate.")] = None,
+    weight_decay: Annotated[float | None, Option(min=0, help="AdamW's weight decay.")] = None,
+    validate_every: Annotated[
+        int | None, Option(min=1, help="Updates between validations.")
+    ] = None,
+    save_every: Annotated[
+        int | None, Option(min=1, help="Updates between saves for resuming.")
+    ] = None,
+    precision: Annotated[
+        str, Option(help="bf16, fp32, or auto: bf16 on a GPU that has it.")
+    ] = "auto",
+    compile: Annotated[
+        str, Option(help="on, off, or auto: on a GPU, from 2,000 updates.")
+    ] = "auto",
+    device: options.Device = None,
+    jobs: options.Jobs = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Holds the options that both commands take."""
 
 
 def _show(outcomes: Sequence["Outcome"], as_json: bool) -> None:
@@ -42,8 +59,9 @@ def _show(outcomes: Sequence["Outcome"], as_json: bool) -> None:
     )
 
 
+@options.passed_on(_training)
 def train(
-    context: Context,
+    keywords: options.Keywords,
     dataset: Annotated[Path, Argument(help="A dataset folder, a Hub name, or one file.")],
     model: Annotated[str, Option(help="A sequence-to-sequence model's folder or Hub name.")],
     out: options.Out,
@@ -64,33 +82,17 @@ def train(
     ] = None,
     source_tokens: Annotated[int | None, Option(min=1, help="The longest input.")] = None,
     target_tokens: Annotated[int | None, Option(min=1, help="The longest summary.")] = None,
-    preset: options.Preset = "default",
     epochs: Annotated[int | None, Option(min=1, help="Passes; --max-steps overrides it.")] = None,
-    max_steps: MaxSteps = None,
-    batch_size: BatchSize = None,
-    micro_batch: MicroBatch = None,
-    learning_rate: LearningRate = None,
-    warmup_steps: WarmupSteps = None,
-    weight_decay: WeightDecay = None,
     max_grad_norm: Annotated[float | None, Option(help="Gradients are clipped to it.")] = None,
-    validate_every: ValidateEvery = None,
-    save_every: SaveEvery = None,
-    precision: Precision = "auto",
-    compile: Compile = "auto",
-    device: options.Device = None,
-    jobs: options.Jobs = None,
-    seed: options.Seed = 0,
-    config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Fine-tune a model on a dataset. The same command resumes it."""
-    options.configured(context)
-    given = {k: v for k, v in context.params.items() if k not in ("config", "as_json")}
-    _show(pipelines.models.training.train(**given), as_json)
+    _show(pipelines.models.training.train(**keywords), as_json)
 
 
+@options.passed_on(_training)
 def pretrain(
-    context: Context,
+    keywords: options.Keywords,
     inputs: Annotated[
         list[Path], Argument(help="Text files, tables, folders, Wikipedia dumps or datasets.")
     ],
@@ -102,30 +104,15 @@ def pretrain(
         list[str] | None,
         Option(help="Of permutation, infilling, gap-sentences, next-segment.  [default: all]"),
     ] = None,
-    max_steps: MaxSteps = None,
     lang: Annotated[list[str] | None, Option(help="Languages to read.  [default: all]")] = None,
     document: Annotated[
         str, Option(help="A document of a text file: line, block (up to a blank line), file, auto.")
     ] = "auto",
     vocab_size: Annotated[int | None, Option(help="Tokens in the vocabulary.")] = None,
     max_length: Annotated[int | None, Option(help="The model's positions.")] = None,
-    batch_size: BatchSize = None,
-    micro_batch: MicroBatch = None,
-    learning_rate: LearningRate = None,
-    warmup_steps: WarmupSteps = None,
-    weight_decay: WeightDecay = None,
-    validate_every: ValidateEvery = None,
-    save_every: SaveEvery = None,
-    precision: Precision = "auto",
-    compile: Compile = "auto",
-    preset: options.Preset = "default",
-    device: options.Device = None,
-    jobs: options.Jobs = None,
-    seed: options.Seed = 0,
-    config: options.Config = None,
     as_json: options.Json = False,
 ) -> None:
     """Train a tokeniser and a BART from scratch. Run it again to resume."""
-    options.configured(context)
-    given = {k: v for k, v in context.params.items() if k not in ("config", "as_json")}
-    _show([pipelines.models.pretraining.pretrain(**given)], as_json)
+    from pipelines.models import pretraining
+
+    _show([pretraining.pretrain(**keywords)], as_json)

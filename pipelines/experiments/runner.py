@@ -22,7 +22,7 @@ from pipelines.files import PathLike, as_paths
 from pipelines.metrics import DEFAULT_METRICS
 from pipelines.metrics.chosen import Metrics, labelled, load_metrics
 from pipelines.models.registry import check_name
-from pipelines.models.training.launcher import is_main_process
+from pipelines.models.training import is_main_process
 from pipelines.models.training.settings import named_languages
 from pipelines.tables.memory import Data, on_disk
 

@@ -68,10 +68,6 @@ def tokens(text: str) -> list[str]:
     return found
 
 
-def token_spans(text: str) -> list[tuple[int, int]]:
-    return [match.span() for match in _pattern().finditer(_folded(text))]
-
-
 def _folded(text: str) -> str:
     # Every character keeps its place: İ is the only one whose lower case is longer.
     return text.replace("İ", "i").replace("’", "'").lower()
@@ -142,7 +138,8 @@ class Source:
 
 def copied_spans(prediction: str, documents: Sequence[str]) -> list[tuple[int, int]]:
     """The character spans of the prediction's copied fragments."""
-    spans, summary = token_spans(prediction), tokens(prediction)
+    spans = [match.span() for match in _pattern().finditer(_folded(prediction))]
+    summary = tokens(prediction)
     return [
         (spans[start][0], spans[start + length - 1][1])
         for _, start, length in Source(documents, [summary]).fragments(summary)

@@ -120,21 +120,6 @@ def _snowball(language: str) -> Callable[[str], str]:
 # sentences is a few array operations over all lanes, with nothing to compile.
 
 
-class _UnionLcs:
-    """The references' bit masks, which every system shares."""
-
-    def __init__(self, references: Numbered) -> None:
-        short = references.sentence_lengths <= _WORD_BITS
-        # The rare longer sentences take the same steps in Python's unbounded integers.
-        kinds: list[tuple[np.ndarray, type]] = [(short, np.uint64), (~short, object)]
-        self._parts = [_Masks(references, chosen, kind) for chosen, kind in kinds if chosen.any()]
-
-    def ids(self, predictions: Numbered) -> np.ndarray:
-        """The id of each reference token that is in an LCS with some predicted sentence."""
-        found = [part.ids_in_union(predictions) for part in self._parts]
-        return np.concatenate([np.empty(0, np.int64), *found])
-
-
 class _Masks:
     """Where each id stands in each of the chosen reference sentences."""
 
@@ -157,6 +142,7 @@ class _Masks:
         np.add.at(self.masks, cells, self.bits)
 
     def ids_in_union(self, predictions: Numbered) -> np.ndarray:
+        """The id of each reference token that is in an LCS with some predicted sentence."""
         # Longest first, so that the lanes still running at any step are a prefix.
         order = np.argsort(-predictions.sentence_lengths)
         owners = np.repeat(np.arange(len(self.counts)), predictions.sentence_counts)[order]
@@ -204,7 +190,7 @@ def _costs(systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]
 
 
 def _best(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    first = np.cumsum(counts) - counts
+    first = starts(counts)
     best = scores[first]
     for number in range(1, counts.max()):
         rival = scores[first + np.minimum(number, counts - 1)]
@@ -218,7 +204,10 @@ class _References:
         self.size = len(self.texts.ids) + 1
         self.unigrams = self._counted(self.texts.ids)
         self.bigrams = self._bigrams(self.texts)
-        self.union = _UnionLcs(self.texts)
+        short = self.texts.sentence_lengths <= _WORD_BITS
+        # The rare longer sentences take the same steps in Python's unbounded integers.
+        kinds: list[tuple[np.ndarray, type]] = [(short, np.uint64), (~short, object)]
+        self.masks = [_Masks(self.texts, chosen, kind) for chosen, kind in kinds if chosen.any()]
 
     def score(self, texts: Sequence[Text]) -> np.ndarray:
         """[pairs, the four ROUGEs, F and precision and recall]."""
@@ -227,12 +216,13 @@ class _References:
         (keys, counts), (our_keys, our_counts) = self._bigrams(predicted), self.bigrams
         shared, theirs, ours = np.intersect1d(keys, our_keys, True, return_indices=True)
         ids = np.arange(1, self.size)
+        in_union = sum(self._counted(masks.ids_in_union(predicted)) for masks in self.masks)
         hits = np.column_stack(
             [
                 self._by_text(ids, np.minimum(unigrams, self.unigrams)),
                 self._by_text(shared // self.size, np.minimum(counts[theirs], our_counts[ours])),
                 list(map(LCSseq.similarity, self.texts.lists, predicted.lists)),
-                self._by_text(ids, np.minimum(unigrams, self._counted(self.union.ids(predicted)))),
+                self._by_text(ids, np.minimum(unigrams, in_union)),
             ]
         )
         fewer = np.array([0, 1, 0, 0])  # a text has one bigram fewer than it has tokens

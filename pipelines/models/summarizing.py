@@ -15,13 +15,13 @@ from pipelines.errors import NewssumError, cause_of
 from pipelines.example import Example, divided, is_multi_document
 from pipelines.models.registry import SystemSpec, check_name, load_system
 from pipelines.models.system import Budget, Generation, Setup
-from pipelines.models.texts import texts_and_paths
 from pipelines.plugins import name_of
-from pipelines.tables import BadRow, Column, read_table
+from pipelines.tables import Column
 from pipelines.tables.columns import language_code
 from pipelines.tables.formats import is_table, open_text
-from pipelines.tables.memory import Data, on_disk
-from pipelines.tables.rows import items_of
+from pipelines.tables.memory import Data, on_disk, texts_and_paths
+from pipelines.tables.reader import good_rows
+from pipelines.tables.rows import documents_of
 from pipelines.text.language import detect_language
 
 _PAGE_NAME = re.compile(r"\.(?:[sx]?html?|pdf|warc)(?:\.gz)?$", re.IGNORECASE)
@@ -128,14 +128,10 @@ def _read(given: Data, jobs: int | None) -> Iterator[_Input]:
         else:
             yield _Input(str(number), [_clean(item)])
     with on_disk(table) as path:
-        for number, row in enumerate(read_table(path, _COLUMNS) if path else (), 1):
-            if isinstance(row, BadRow):
-                raise NewssumError(f"Row {number} of the data: {row.cause}. Mend or remove it.")
-            cells = items_of(row.cells["documents"])
-            texts = (cell.get("text") if isinstance(cell, dict) else cell for cell in cells)
+        for number, row in enumerate(good_rows(path, _COLUMNS) if path else (), 1):
             yield _Input(
                 str(number if row.cells["id"] in (None, "") else row.cells["id"]),
-                [text for text in texts if isinstance(text, str)],
+                documents_of(row.cells["documents"]),
                 language=language_code(str(row.cells["language"] or "")),
             )
 

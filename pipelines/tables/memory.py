@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,10 +13,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from pipelines.errors import NewssumError
+from pipelines.example import Example
+from pipelines.files import PathLike
 
 # A path or a Hub name; a `datasets.Dataset` or `DatasetDict`; a DataFrame or an Arrow table; a
 # list of dicts or of `Example`s; or a dict of any of these by split.
 Data = Any
+
+_EXTENSION = re.compile(r"\S\.[A-Za-z][A-Za-z0-9]{0,6}$")
+_SENTENCE_END = re.compile(r"[.!?…。！？؟।][\"'”’»)]*\s*$")
+_LONGEST_NAME = 255
 
 
 @contextmanager
@@ -23,7 +30,7 @@ def on_disk(data: Data) -> Iterator[Any]:
     """Paths, lists of paths and None as they are. Anything else as a temporary file's path."""
     if isinstance(data, Iterator):
         data = list(data)
-    if data is None or _is_path(data) or _are_paths(data):
+    if data is None or is_path(data) or _are_paths(data):
         yield data
         return
     with TemporaryDirectory(prefix="newssum-") as folder:
@@ -60,7 +67,7 @@ def rows_in(data: Data) -> Iterator[Mapping[str, Any]]:
         return chain.from_iterable(batch.to_pylist() for batch in data.to_batches(1000))
     if hasattr(data, "with_format"):
         data = data.with_format(None)
-    if _is_path(data) or not isinstance(data, Iterable):
+    if is_path(data) or not isinstance(data, Iterable):
         raise NewssumError(
             f"A {type(data).__name__} is no table: give a path, a datasets.Dataset, a DataFrame "
             "or a list of dicts."
@@ -76,12 +83,41 @@ def _row(row: Any, number: int) -> Mapping[str, Any]:
     return dict(row)
 
 
-def _is_path(value: object) -> bool:
+def texts_and_paths(given: Data) -> tuple[list[str | Path], Data]:
+    """Texts (as `str`) and paths (as `Path`) with None, or else no items and a table in memory."""
+    items: Any = [given] if is_path(given) or isinstance(given, Example) else given
+    if isinstance(items, Mapping) or has_columns(items) or not isinstance(items, Iterable):
+        return [], items
+    items = list(items)
+    if not all(map(is_path, items)):
+        return [], items
+    return [item if _is_text(item) else Path(item) for item in items], None
+
+
+def _is_text(string: PathLike) -> bool:
+    """In doubt it is a path: a mistyped file name must give an error, and never a summary."""
+    if not isinstance(string, str):
+        return False
+    if "\n" in string or not string.strip():
+        return True
+    # Unlike Path.exists, this does not raise for a name that is too long.
+    if os.path.lexists(string) or (string.isascii() and " " not in string):
+        return False
+    if len(string) > _LONGEST_NAME or _SENTENCE_END.search(string):
+        return True
+    return len(string.split()) > 4 and not (_EXTENSION.search(string) or {*"/\\"} & {*string})
+
+
+def has_columns(data: object) -> bool:
+    return hasattr(data, "columns") or hasattr(data, "column_names")
+
+
+def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
 def _are_paths(data: object) -> bool:
-    return isinstance(data, list | tuple | set) and bool(data) and all(map(_is_path, data))
+    return isinstance(data, list | tuple | set) and bool(data) and all(map(is_path, data))
 
 
 def _is_column(value: object) -> bool:

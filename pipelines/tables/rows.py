@@ -47,6 +47,12 @@ def items_of(cell: Any) -> list[Any]:
     return cell if isinstance(cell, list) else [cell]
 
 
+def documents_of(cell: Any) -> list[str]:
+    """A cell's texts. Each may also be an object with a `text`, as a story's sources are."""
+    texts = (item.get("text") if isinstance(item, dict) else item for item in items_of(cell))
+    return [text for text in texts if isinstance(text, str)]
+
+
 def _python_list(text: str) -> Any:
     """NumPy, and so `datasets`, prints ['a' 'b'], which Python would read as ['ab']."""
     return ast.literal_eval(_ITEM_END.sub(lambda end: end[1] + ("," if end[3] else ""), text))

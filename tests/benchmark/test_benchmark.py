@@ -10,7 +10,6 @@ import pandas
 import pytest
 
 import pipelines.benchmark as benchmark
-from pipelines.benchmark import measuring
 from pipelines.errors import NewssumError
 from pipelines.metrics.chosen import ChosenMetric
 from pipelines.text.sentences import sentences
@@ -286,7 +285,7 @@ def test_bad_options_are_refused_before_any_system_runs(options, cause):
 
 def test_documents_are_not_held_in_memory(monkeypatch):
     monkeypatch.setattr("pipelines.files._SPILL_BYTES_IN_MEMORY", 1000)
-    monkeypatch.setattr(measuring, "_EXAMPLES_AT_ONCE", 10)
+    monkeypatch.setattr("pipelines.benchmark.cache._EXAMPLES_AT_ONCE", 10)
     test = [
         {"article": f"Day {n}.\n{'x' * 50_000}", "summary": f"Day {n}.", "language": "en"}
         for n in range(1000)

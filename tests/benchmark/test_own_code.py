@@ -58,6 +58,7 @@ def test_own_metrics_and_systems_are_in_every_table_and_the_signature():
     page = Path("out/report.html").read_text()
     assert "opens &lt;i&gt;here" in page and "Gap &lt;b&gt;" in page
     assert "Gap <b>" in repr(results) and len(repr(results)) < 1000
+    assert repr(results).index("characters") < repr(results).index("Words")
     assert "Gap &lt;b&gt;" in results._repr_html_()
     frame = results.to_pandas().set_index(["system", "language", "metric"])
     assert frame.loc[("short", "all", "characters"), "value"] == 9

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from rouge_score.rouge_scorer import RougeScorer
 
-from pipelines.benchmark.measuring import metric_fingerprint
+from pipelines.benchmark.cache import metric_fingerprint
 from pipelines.example import Example
 from pipelines.metrics.chosen import load_metrics
 from pipelines.metrics.metric import Scoring

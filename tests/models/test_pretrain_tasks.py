@@ -9,6 +9,10 @@ import pytest
 pytest.importorskip("torch")
 
 from pipelines.models.pretraining.tasks import (
+    END,
+    MASK,
+    SENTENCE_MASK,
+    START,
     TASKS,
     Batches,
     Window,
@@ -17,7 +21,6 @@ from pipelines.models.pretraining.tasks import (
     validation_pairs,
     writing_windows,
 )
-from pipelines.models.pretraining.vocabulary import END, MASK, SENTENCE_MASK, START
 
 
 def window_of(seed, kinds=None, longest=30):

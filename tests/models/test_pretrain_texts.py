@@ -13,7 +13,7 @@ import dacsa
 from pipelines.errors import NewssumError
 from pipelines.models.pretraining.corpus import Encoding, open_corpus, prepare_corpus
 from pipelines.models.pretraining.documents import find_inputs, read_documents, sentences_of
-from pipelines.models.pretraining.vocabulary import SPECIAL_TOKENS
+from pipelines.models.pretraining.tasks import SPECIAL_TOKENS
 from tests.commands import snapshot, write_lines
 from tests.invented import prose
 from tests.real import real
@@ -179,3 +179,10 @@ def test_a_real_wikipedia_dump_gives_clean_prose():
     text = "\n".join(sentence for article in found for sentence in article)
     assert len(text) > 2_300_000
     assert not re.findall(r"\[\[|\{\{|''|<ref|&nbsp|\dpx|Category:|File:|REDIRECT|\(\)", text)
+
+
+def test_a_list_of_documents_in_a_csv_is_read_as_its_texts():
+    documents = [line(topic) for topic in range(3)]
+    Path("stories.csv").write_text(f'id,documents\n1,"{documents}"\n', encoding="utf-8")
+    [table] = find_inputs([Path("stories.csv")], Path("out"))
+    assert [document.text for document in read_documents(table, [], "auto")] == documents

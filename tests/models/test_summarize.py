@@ -2,7 +2,6 @@ import textwrap
 from pathlib import Path
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from pipelines.cli import options
@@ -111,9 +110,9 @@ def test_every_field_of_generation_is_an_option():
     app, found = options.new_app(""), []
 
     @app.command()
-    @options.with_decoding
-    def command(context: typer.Context, seed: int = 0):
-        found.append((seed, options.generation(context)))
+    @options.passed_on(generation=Generation)
+    def command(keywords, seed: int = 0):
+        found.append((keywords["seed"], keywords["generation"]))
 
     flags = ["--seed=1", "--beams=2", "--min-tokens=0", "--llm-prompt={text}"]
     assert CliRunner().invoke(app, flags).exit_code == 0

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 
@@ -51,6 +51,8 @@ def check_room(name: str, tokens: int, limit: int | None) -> None:
 class Generator(System):
     """A model with its selector, decoding settings and device chosen."""
 
+    gpu_batch: ClassVar[int]
+    cpu_batch: ClassVar[int]
     name: str
     recipe: Recipe
     selector: System | None
@@ -73,8 +75,6 @@ class Generator(System):
         decoding: dict[str, Any],
         setup: Setup,
         *,
-        gpu_batch: int,
-        cpu_batch: int,
         search: str,
         prompt: str,
         **own_fields: Any,
@@ -86,7 +86,7 @@ class Generator(System):
         shaping = recipe, selector and selector.fingerprint, decoding, precision, device.type
         revision = weights_fingerprint(name)
         method = f" ({selector.description})" if selector and selector.description else ""
-        usual_batch = gpu_batch if device.type == "cuda" else cpu_batch
+        usual_batch = cls.gpu_batch if device.type == "cuda" else cls.cpu_batch
         return cls(
             name=name,
             recipe=recipe,

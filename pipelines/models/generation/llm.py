@@ -28,7 +28,6 @@ PROMPT = (
     "Here is some news coverage.\n\n{text}\n\n"
     "Summarise it in {language}, in {length}. Reply with the summary alone."
 )
-_GPU_BATCH, _CPU_BATCH = 16, 2
 _SOURCE_TOKENS = 4096
 _TOKENS_A_SENTENCE = 80
 
@@ -37,6 +36,7 @@ _TOKENS_A_SENTENCE = 80
 class Instructed(Generator):
     """Its recipe's prompt is the whole chat, with "{text}" where the documents go."""
 
+    gpu_batch, cpu_batch = 16, 2
     tokenizer: Any
 
     def prompt_ids(self, text: str, language: str) -> list[int]:
@@ -101,8 +101,6 @@ def load(argument: str, setup: Setup) -> Instructed:
         choose_selector(asked, None, setup),
         decoding,
         setup,
-        gpu_batch=_GPU_BATCH,
-        cpu_batch=_CPU_BATCH,
         search=f"greedy, {fewest or 'up'} to {most} tokens out",
         prompt=prompt,
         tokenizer=tokenizer,

@@ -37,7 +37,6 @@ from pipelines.pretrained import quiet_loading
 from pipelines.stages.fingerprint import fingerprint
 from pipelines.tables.columns import language_code
 
-_GPU_BATCH, _CPU_BATCH = 256, 8
 # Settings that are the same for every checkpoint, or that do not affect the search.
 _NOT_DESCRIBED = ("do_sample", "num_return_sequences", "use_cache", "output_", "return_dict")
 
@@ -103,6 +102,8 @@ def _stored(name: str) -> dict[str, Any]:
 
 
 class Checkpoint(Generator):
+    gpu_batch, cpu_batch = 256, 8
+
     def summarize(self, examples: Sequence[Example]) -> Iterator[str]:
         tokenizer, model = load_seq2seq(self.name)
         model.to(self.device, getattr(torch, DTYPES[self.precision]))
@@ -193,14 +194,7 @@ def _checkpoint(name: str, asked: str | None, setup: Setup) -> Checkpoint:
     recipe = replace(recipe, source_tokens=options.source_tokens or recipe.source_tokens)
     check_room(name, recipe.source_tokens, limit)
     decoding = _decoding_settings(name, recipe, limit, setup)
+    selector = choose_selector(asked, recipe.selector, setup)
     return Checkpoint.configured(
-        name,
-        recipe,
-        choose_selector(asked, recipe.selector, setup),
-        decoding,
-        setup,
-        gpu_batch=_GPU_BATCH,
-        cpu_batch=_CPU_BATCH,
-        search=_described(decoding),
-        prompt=recipe.prompt,
+        name, recipe, selector, decoding, setup, search=_described(decoding), prompt=recipe.prompt
     )

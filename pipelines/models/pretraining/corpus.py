@@ -9,7 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 import xxhash
-from tokenizers import Tokenizer
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers.processors import TemplateProcessing
 
 from pipelines.console import log, progress
 from pipelines.errors import NewssumError
@@ -23,8 +24,15 @@ from pipelines.models.pretraining.documents import (
     scored_documents,
     sentences_of,
 )
-from pipelines.models.pretraining.tasks import Windows, cut_windows, writing_windows
-from pipelines.models.pretraining.vocabulary import train_tokenizer
+from pipelines.models.pretraining.tasks import (
+    END,
+    SENTENCE_MASK,
+    SPECIAL_TOKENS,
+    START,
+    Windows,
+    cut_windows,
+    writing_windows,
+)
 from pipelines.stages.fingerprint import fingerprint, input_fingerprint
 from pipelines.stages.workers import batched, mapped
 
@@ -103,7 +111,7 @@ def _build(inputs: list[Input], folder: Path, encoding: Encoding, jobs: int) -> 
             _documents(inputs, encoding), scored_documents(inputs), spool, jobs
         )
         log.info("Training the tokeniser.")
-        tokenizer = train_tokenizer(_sample(spool, last_held_out), encoding.vocab_size)
+        tokenizer = _train_tokenizer(_sample(spool, last_held_out), encoding.vocab_size)
         write_text(folder / "tokenizer.json", tokenizer.to_str())
         counts = _encode(spool, last_held_out, tokenizer, encoding.max_length - 2)
     finally:
@@ -125,6 +133,47 @@ def _documents(inputs: list[Input], encoding: Encoding) -> Iterator[Document]:
             yield document
         if empty:
             log.warning("%s gave no training text: check it, and --lang.", given.path)
+
+
+def _train_tokenizer(texts: Iterable[str], size: int) -> Tokenizer:
+    """Byte-level BPE."""
+    tokenizer = Tokenizer(models.BPE())
+    # Pretraining sees sentences without their line breaks, so fine-tuning must see none either.
+    tokenizer.normalizer = normalizers.Sequence(
+        [normalizers.NFC(), normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip()]
+    )
+    # With a space before every sentence, its tokens do not give away that it came first.
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+    tokenizer.decoder = decoders.Sequence([decoders.ByteLevel(), decoders.Strip(" ", 1, 0)])
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        special_tokens=list(SPECIAL_TOKENS),
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    tokenizer.post_processor = TemplateProcessing(
+        single="<s> $A </s>",
+        pair="<s> $A </s> </s> $B </s>",
+        special_tokens=[("<s>", START), ("</s>", END)],
+    )
+    tokenizer.encode_special_tokens = True  # "</s>" in a document is text
+    return tokenizer
+
+
+def for_transformers(tokenizer: Tokenizer, max_length: int) -> Any:
+    from transformers import PreTrainedTokenizerFast
+
+    names = ("bos_token", "pad_token", "eos_token", "unk_token", "mask_token")
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        **dict(zip(names, SPECIAL_TOKENS, strict=False)),
+        extra_special_tokens=[SPECIAL_TOKENS[SENTENCE_MASK]],
+        model_max_length=max_length,
+        model_input_names=["input_ids", "attention_mask"],
+        split_special_tokens=True,
+        clean_up_tokenization_spaces=False,
+    )
 
 
 def _sample(spool: Path, last_held_out: int) -> list[str]:

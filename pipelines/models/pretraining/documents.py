@@ -19,9 +19,11 @@ from pipelines.models.pretraining.wikipedia import hidden_prefixes, prose_senten
 from pipelines.models.training.data import warn_of_gone
 from pipelines.stages.fingerprint import fingerprint, input_fingerprint
 from pipelines.stages.work import MARKER
-from pipelines.tables import BadRow, Column, is_table, read_table
+from pipelines.tables import Column, is_table
 from pipelines.tables.columns import language_code
 from pipelines.tables.formats import open_text
+from pipelines.tables.reader import good_rows
+from pipelines.tables.rows import documents_of
 from pipelines.text.mediawiki import read_header, read_pages
 from pipelines.text.sentences import sentences
 from pipelines.text.words import words
@@ -184,21 +186,14 @@ def _dump(given: Input, languages: Sequence[str]) -> Iterator[Document]:
 
 
 def _table(given: Input, languages: Sequence[str], assumed: str) -> Iterator[Document]:
-    for row in read_table(given.path, _COLUMNS):
-        if isinstance(row, BadRow):
-            raise NewssumError(
-                f"{given.path}, line {row.line}: {row.cause}. Mend or remove that row."
-            )
+    for row in good_rows(given.path, _COLUMNS):
         language = language_code(str(row.cells["language"] or ""))
         if language and languages and language not in languages:
             continue
         if not str(row.cells["split"] or "train").strip().lower().startswith("train"):
             continue
-        cell = row.cells["text"]
-        for item in cell if isinstance(cell, list) else [cell]:
-            text = item.get("text") if isinstance(item, dict) else item
-            if isinstance(text, str):
-                yield Document(text, language or assumed)
+        for text in documents_of(row.cells["text"]):
+            yield Document(text, language or assumed)
 
 
 def _plain_text(given: Input, unit: str) -> Iterator[str]:

@@ -12,8 +12,13 @@ from pipelines.files import PathLike
 from pipelines.models.checkpoint import Recipe
 from pipelines.models.pretraining.documents import UNITS, find_inputs
 from pipelines.models.pretraining.settings import SIZES, Size, against_paper, new_bart
-from pipelines.models.pretraining.tasks import TASKS, Batches, frequency_loss, validation_pairs
-from pipelines.models.texts import texts_and_paths
+from pipelines.models.pretraining.tasks import (
+    SPECIAL_TOKENS,
+    TASKS,
+    Batches,
+    frequency_loss,
+    validation_pairs,
+)
 from pipelines.models.training import folder
 from pipelines.models.training.folder import Outcome
 from pipelines.models.training.settings import (
@@ -24,7 +29,7 @@ from pipelines.models.training.settings import (
 )
 from pipelines.pretrained import require_models
 from pipelines.stages.workers import job_count
-from pipelines.tables.memory import Data, on_disk
+from pipelines.tables.memory import Data, on_disk, texts_and_paths
 
 _SHORTEST_WINDOW = 16
 
@@ -89,37 +94,25 @@ def pretrain(
     Example:
         outcome = newssum.pretrain("cawiki.xml.bz2", "bart-ca", size="base", lang="ca")
     """
+    given = {name: value for name, value in locals().items() if value is not None}
     check_choice("preset", preset, PRESETS)
     check_choice("document", document, UNITS)
     size = size or ("large" if preset == "paper" else "small")
     check_choice("size", size, tuple(SIZES))
     require_models()
-    from pipelines.models.pretraining.corpus import Encoding, open_corpus, prepare_corpus
-    from pipelines.models.pretraining.vocabulary import for_transformers
+    from pipelines.models.pretraining.corpus import (
+        Encoding,
+        for_transformers,
+        open_corpus,
+        prepare_corpus,
+    )
     from pipelines.models.training.loop import TrainingRun, begin, fit
     from pipelines.models.training.processes import processes
 
     chosen = _chosen_tasks(as_names(tasks))
-    shape = _sized(
-        SIZES[size],
-        vocab_size=vocab_size,
-        max_length=max_length,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        max_steps=max_steps,
-    )
-    schedule = replace(
-        _usual_schedule(shape, seed),
-        **_given(
-            warmup_steps=warmup_steps,
-            weight_decay=weight_decay,
-            micro_batch=micro_batch,
-            validate_every=validate_every,
-            save_every=save_every,
-            precision=precision,
-            compile=compile,
-        ),
-    )
+    shape = _with(SIZES[size], given)
+    _check_size(shape)
+    schedule = _with(_usual_schedule(shape), given)
     encoding = Encoding(shape.vocab_size, shape.max_length, tuple(named_languages(lang)), document)
     out, workers = Path(out), job_count(jobs)
     paper = against_paper(shape, chosen, schedule) if preset == "paper" else None
@@ -178,21 +171,22 @@ def _chosen_tasks(names: Sequence[str]) -> list[str]:
     return [name for name in TASKS if name in names or not names]
 
 
-def _sized(size: Size, **settings: Any) -> Size:
-    from pipelines.models.pretraining.vocabulary import SMALLEST_VOCABULARY
+def _with(settings: Any, given: dict[str, Any]) -> Any:
+    """The dataclass, with those of the call's keywords that are fields of it."""
+    return replace(settings, **{name: given[name] for name in vars(settings) if name in given})
 
-    size = replace(size, **_given(**settings))
+
+def _check_size(size: Size) -> None:
     check_positive("batch_size", size.batch_size)
     for option, value, least in (
-        ("--vocab-size", size.vocab_size, SMALLEST_VOCABULARY),
+        ("--vocab-size", size.vocab_size, 256 + len(SPECIAL_TOKENS)),
         ("--max-length", size.max_length, _SHORTEST_WINDOW),
     ):
         if value < least:
             raise NewssumError(f"{option} must be {least} or more, not {value}.")
-    return size
 
 
-def _usual_schedule(size: Size, seed: int) -> Schedule:
+def _usual_schedule(size: Size) -> Schedule:
     steps = size.max_steps
     interval = min(max(steps // 10, 100), 2000)
     # After a brief warm-up, a new BART can settle on token frequencies and never leave them.
@@ -204,9 +198,4 @@ def _usual_schedule(size: Size, seed: int) -> Schedule:
         micro_batch=32,
         validate_every=interval,
         save_every=interval,
-        seed=seed,
     )
-
-
-def _given(**settings: Any) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value is not None}

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipelines.models.pretraining.tasks import GAP_SHARE, MASKED_SHARE, MEAN_SPAN, TASKS
+from pipelines.models.pretraining.tasks import (
+    END,
+    GAP_SHARE,
+    MASKED_SHARE,
+    MEAN_SPAN,
+    PAD,
+    START,
+    TASKS,
+)
 from pipelines.models.training.settings import UNSTATED, Schedule
 
 
@@ -38,8 +46,6 @@ def new_bart(size: Size, vocab_size: int, seed: int) -> Any:
     """
     import torch
     from transformers import BartConfig, BartForConditionalGeneration
-
-    from pipelines.models.pretraining.vocabulary import END, PAD, START
 
     config = BartConfig(
         vocab_size=vocab_size,

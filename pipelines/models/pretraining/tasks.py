@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 
 from pipelines.files import replacing
 from pipelines.models.inputs import Pair
-from pipelines.models.pretraining.vocabulary import END, MASK, SENTENCE_MASK, START
 
 Ids = NDArray[np.integer[Any]]
+
+# BART's special tokens, at BART's ids.
+SPECIAL_TOKENS = ("<s>", "<pad>", "</s>", "<unk>", "<mask>", "<mask_sentence>")
+START, PAD, END, UNKNOWN, MASK, SENTENCE_MASK = range(len(SPECIAL_TOKENS))
 
 MASKED_SHARE = 0.3
 MEAN_SPAN = 3

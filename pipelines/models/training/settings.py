@@ -108,19 +108,11 @@ class Settings:
         steps = self.max_steps or self.epochs * epoch
         # Every epoch, but between 4 and 50 times a run.
         usual = min(max(epoch, math.ceil(steps / 50)), math.ceil(steps / 4))
-        return Schedule(
-            steps,
-            self.learning_rate,
-            min(steps // 20, 1000) if self.warmup_steps is None else self.warmup_steps,
-            self.weight_decay,
-            self.max_grad_norm,
-            self.micro_batch,
-            usual if self.validate_every is None else self.validate_every,
-            self.save_every,
-            self.precision,
-            self.compile,
-            seed,
-        )
+        chosen: dict[str, Any] = {"warmup_steps": min(steps // 20, 1000), "validate_every": usual}
+        for field in fields(Schedule):
+            if (value := getattr(self, field.name, None)) is not None:
+                chosen[field.name] = value
+        return Schedule(steps, seed=seed, **chosen)
 
     def recipe(self, languages: tuple[str, ...]) -> Recipe:
         selector = None if self.selector == "none" else self.selector
