@@ -1,33 +1,23 @@
 """The extractor's recipe: parse once, read the metadata, narrow the page, name the parts."""
 
-import warnings
 from dataclasses import replace
 
 from selectolax.lexbor import LexborHTMLParser
 
 from pipelines.text.language import detect_language
-from pipelines.web.extract.body import find_body
+from pipelines.web.extract.body import corrected, find_body, first_story
 from pipelines.web.extract.dates import find_date, near_headline
 from pipelines.web.extract.document import MAX_BYTES, parse, read_pdf, remove
+from pipelines.web.extract.embedded import embedded_body, is_paid
 from pipelines.web.extract.headline import find_headline, title_of
 from pipelines.web.extract.layout import Block, read_blocks
 from pipelines.web.extract.listing import is_listing
-from pipelines.web.extract.metadata import Metadata, read_metadata, stated_body
+from pipelines.web.extract.metadata import Metadata, read_metadata
 from pipelines.web.extract.records import Extracted, Rules, Unreadable
 from pipelines.web.extract.standfirst import find_standfirst, stand_in
-from pipelines.web.extract.strings import ends_sentence, is_garbled, same, tidy
+from pipelines.web.extract.strings import ends_sentence, is_garbled, same
+from pipelines.web.extract.whole import check_whole, is_teaser
 from pipelines.web.wayback import original_address
-
-
-def second_opinion(tree: LexborHTMLParser) -> list[str]:
-    # Imported here: it takes longer to load than most runs of `newssum extract` take in all.
-    with warnings.catch_warnings(action="ignore"):  # It warns of a proxy library that we never use.
-        import trafilatura
-
-    tree.strip_tags(["script", "style", "svg", "nav", "footer", "aside"])
-    text = trafilatura.extract(tree.html, fast=True, include_comments=False, favor_precision=True)
-    return [*filter(None, map(tidy, (text or "").split("\n")))]
-
 
 # With less text than this, narrowing may have settled on a caption or a notice.
 _SURE = 250
@@ -54,23 +44,27 @@ def _from_html(tree: LexborHTMLParser, url: str, rules: Rules) -> Extracted:
     meta = read_metadata(tree, url)
     if rules.remove:
         remove(tree, rules.remove)
-    blocks = read_blocks(tree.body) if tree.body else []
+    blocks = _blocks(tree, meta)
     headline = find_headline(blocks, meta)
     title = " ".join(_selected(tree, rules.title, 1)) or title_of(headline, blocks, meta)
-    body = find_body(blocks, headline, meta.descriptions)
+    blocks = first_story(blocks, headline)
+    draft = find_body(blocks, headline, meta.descriptions)
     ruled = _selected(tree, rules.body)
-    if not ruled and is_listing(blocks, body, headline, meta, url):
-        return Extracted(title, problem="not_an_article", url=meta.url)
+    if not ruled and is_listing(blocks, draft, headline, meta, url):
+        listing = Extracted(title, problem="not_an_article", url=meta.url)
+        return check_whole(listing, tree, meta, url)
 
-    shown = _selected(tree, rules.summary) or [
-        block.text for block in find_standfirst(blocks, headline, body, meta)
-    ]
+    body = corrected(draft, blocks, headline, meta)
+    # The draft starts where the story does, unless the scorer found the story elsewhere.
+    story = body if set(body).isdisjoint(draft) else draft
+    standfirst = find_standfirst(blocks, headline, story, meta)
+    shown = _selected(tree, rules.summary) or [block.text for block in standfirst]
     paragraphs = ruled or [block.text for block in body]
     if not paragraphs and not meta.claims_article:
         paragraphs = _short_sentences(blocks, headline)
     summary = " ".join(shown)
     if not ruled:
-        paragraphs = _completed(paragraphs, summary, tree, blocks, meta)
+        paragraphs = _completed(paragraphs, title, summary, tree, meta)
     taken = {title, summary, *shown}
     paragraphs = [
         text
@@ -78,11 +72,24 @@ def _from_html(tree: LexborHTMLParser, url: str, rules: Rules) -> Extracted:
         if text not in taken and not (n < 3 and (same(text, summary) or same(text, title)))
     ]
     found = _with_text(Extracted(title, url=meta.url), paragraphs)
-    near = near_headline(blocks, headline, body)
+    near = near_headline(blocks, headline, story)
     day = find_date(tree, meta, near, url, found.language)
     summary = summary or (stand_in(meta, title, found.text) if found.text else "")
     origin = "page" if shown else "meta" if summary else None
-    return replace(found, date=day, summary=summary, summary_origin=origin)
+    found = replace(found, date=day, summary=summary, summary_origin=origin)
+    return check_whole(found, tree, meta, url)
+
+
+def _blocks(tree: LexborHTMLParser, meta: Metadata) -> list[Block]:
+    if not tree.body:
+        return []
+    blocks = read_blocks(tree.body)
+    # Some pages show nothing at all until a script has run.
+    if sum(block.size for block in blocks) < 100 and not is_paid(meta):
+        unveiled = read_blocks(tree.body, unveil=True)
+        if sum(block.size for block in unveiled if block.is_prose) > 4 * _SURE:
+            return unveiled
+    return blocks
 
 
 def _with_text(found: Extracted, paragraphs: list[str]) -> Extracted:
@@ -117,13 +124,13 @@ def _length(paragraphs: list[str]) -> int:
 
 
 def _completed(
-    paragraphs: list[str], summary: str, tree: LexborHTMLParser, blocks: list[Block], meta: Metadata
+    paragraphs: list[str], title: str, summary: str, tree: LexborHTMLParser, meta: Metadata
 ) -> list[str]:
-    """The paragraphs, or where they are suspiciously few, a fuller reading of the page."""
-    found = _length(paragraphs)
-    # A page that a script fills in shows little or nothing of the text that it carries.
-    if found < 3 * _SURE and _length(stated := stated_body(meta)) > max(_SURE, 2.5 * found):
-        return [*filter(None, [stated[0].removeprefix(summary).strip(), *stated[1:]])]
-    if found < _SURE and sum(b.size for b in blocks if b.linked < 0.5) > found + 4 * _SURE:
-        return max(paragraphs, second_opinion(tree.clone()), key=_length)
-    return paragraphs
+    """A page that a script fills in shows little or nothing of the text that it carries."""
+    found, shown = _length(paragraphs), " ".join(paragraphs)
+    if found >= 3 * _SURE or is_teaser(shown):
+        return paragraphs
+    stated = embedded_body(tree, meta, title, shown if found > 100 else "")
+    if _length(stated) <= max(_SURE, 2.5 * found):
+        return paragraphs
+    return [*filter(None, [stated[0].removeprefix(summary).strip(), *stated[1:]])]

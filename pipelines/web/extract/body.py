@@ -4,10 +4,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container
 from functools import cache
+from itertools import compress, dropwhile
+
+import numpy as np
 
 from pipelines.web.extract.layout import Block, Box
+from pipelines.web.extract.metadata import Metadata
 from pipelines.web.extract.roles import Role
-from pipelines.web.extract.strings import ends_sentence, overlaps
+from pipelines.web.extract.scorer import features, score
+from pipelines.web.extract.strings import ends_sentence, overlaps, same
 
 _PARAGRAPH_TAGS = frozenset({"p", "li", "ul", "ol", "blockquote", "dd", "dl"})
 
@@ -21,6 +26,26 @@ _APPEAL = re.compile(
     r"|newsletter|facebook\b.{1,12}\b(?:twitter|instagram)|twitter\b.{1,12}\bfacebook",
     re.I,
 )
+
+
+def first_story(blocks: list[Block], headline: Block | None) -> list[Block]:
+    """The page up to the headline of a second story that is loaded under the first."""
+    if not headline or not headline.is_heading:
+        return blocks
+    peers = [block for block in blocks[headline.box.end :] if block.box.tag == headline.box.tag]
+    for block in peers[:20]:
+        if block.size < 20 or same(block.text, headline.text):
+            continue
+        ours = [box for box in headline.box.lineage() if not box.holds(block)]
+        theirs = [box for box in block.box.lineage() if not box.holds(headline)]
+        # Each story has a box of its own, which a subheading of the same rank has not.
+        tags = [box.tag for box in ours]
+        if not tags or tags != [box.tag for box in theirs] or _style(ours[0]) != _style(theirs[0]):
+            continue
+        story = [other for other in blocks[headline.box.end : ours[-1].end] if other.is_prose]
+        if len(story) > 1 and ("article" in tags or (tags[0] == "h1" and "section" not in tags)):
+            return blocks[: theirs[-1].start]
+    return blocks
 
 
 def find_body(blocks: list[Block], headline: Block | None, descriptions: list[str]) -> list[Block]:
@@ -55,6 +80,28 @@ def find_body(blocks: list[Block], headline: Block | None, descriptions: list[st
         and _belongs(block, spine, usual, advertises)
     ]
     return _trim(kept, set(ordinary))
+
+
+def corrected(
+    draft: list[Block], blocks: list[Block], headline: Block | None, meta: Metadata
+) -> list[Block]:
+    """The draft, less and plus the blocks on which the learned scorer is sure enough to differ."""
+    if not blocks:
+        return []
+    scored, rows = features(blocks, headline, draft, meta)
+    odds = score(rows) + np.where(rows[:, 0], 0.5, -0.3)
+    # The less text there is, the likelier it is that the story was missed, so less will do.
+    found = _mass([*compress(scored, odds > 0)])
+    slack = 2.5 * max(0, 1 - found / (400 if meta.claims_article else 1200))
+    odds += slack * np.logical_or(rows[:, 0], [block.is_prose for block in scored])
+    body = [block for block in compress(scored, odds > 0) if block is not headline]
+    # A dateline or a byline that opened the text would end up in `lead`'s summaries.
+    opening = draft[0].index if draft else 0
+    return [*dropwhile(lambda b: b.index < opening and _is_label(b), body)] or draft
+
+
+def _is_label(block: Block) -> bool:
+    return block.size < 100 and not ends_sentence(block.text)
 
 
 def _mass(blocks: list[Block]) -> float:

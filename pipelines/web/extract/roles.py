@@ -4,6 +4,8 @@ import re
 from enum import IntEnum
 from functools import lru_cache
 
+from pipelines.web.extract.strings import words
+
 
 class Role(IntEnum):
     PLAIN = 0
@@ -12,12 +14,12 @@ class Role(IntEnum):
     COMMENTS = 3
 
 
-def _words(pattern: str) -> re.Pattern[str]:
+def _any_of(pattern: str) -> re.Pattern[str]:
     return re.compile("|".join(pattern.split()))
 
 
-_COMMENTS = _words(r"comments?(?:list)? comentari\w* kommentare? commentaires? disqus replies")
-_FURNITURE = _words(r"""
+_COMMENTS = _any_of(r"comments?(?:list)? comentari\w* kommentare? commentaires? disqus replies")
+_FURNITURE = _any_of(r"""
     \w*caption\w* credits? byline\w* authors?(?:box|bio|info)? auto?r auteur firma bio dateline
     date timestamp fecha breadcrumbs? nav navbar navigation menu \w*footer sidebar rail widgets?
     related\w* relacionad\w* relacionat\w* recommend\w* recirc\w* popular trending
@@ -28,29 +30,14 @@ _FURNITURE = _words(r"""
     copyright disclaimer disclosure legal gallery slideshow carousel slider player
     pie(?:de)?foto cta donat\w+ sronly visuallyhidden screenreader nocontent
 """)
-_STANDFIRST = _words(r"""
+_STANDFIRST = _any_of(r"""
     standfirst sub(?:title|titles|head|header|heading|headline|line) subtitul\w* subtitol\w*
     dek deck lead(?:text|in)? lede intro(?:text|duction)? summary sumario excerpt abstract
     description teaser entradilla entradeta bajada copete epigraph chapo chapeau vorspann
     einleitung untertitel ingress perex sommario sottotitolo preamble preface strapline
 """)
 # Words that mean something only with the next one, as in "read-more" and "sub-title".
-_OPENERS = frozenset(
-    [
-        "read",
-        "see",
-        "also",
-        "more",
-        "most",
-        "sign",
-        "pie",
-        "sr",
-        "visually",
-        "screen",
-        "stand",
-        "sub",
-    ]
-)
+_OPENERS = words("read see also more most sign pie sr visually screen stand sub")
 # Names such as "has-sidebar" and "tag-media" describe the page or its topic, not the element.
 _MODIFIER = re.compile(r"^(?:has|with|no|is|tag|category|format)[-_]|[:\[]")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")

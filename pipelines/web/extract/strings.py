@@ -12,6 +12,10 @@ _ACCENTS_ONLY = re.compile("[À-ÖØ-öø-ÿ]{5,}")
 _STOP = re.compile(r"[.!?…。！？؟।۔။።][\s\"'”’»“)\]」』]*$")
 
 
+def words(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
+
 def tidy(text: str) -> str:
     text = " ".join(text.split())
     return text if text.isprintable() else " ".join(_INVISIBLE.sub("", text).split())
