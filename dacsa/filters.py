@@ -130,7 +130,7 @@ def summary_cut_off(row: Row) -> str | None:
     summary, language = row["summary"].rstrip(), language_of(row["article"])
     ending = summary[-40:]
     dangling = ending.split()[-1] in _DANGLING.get(language, "").split()
-    is_cut = dangling or _CUT.search(ending) or _READ_ON.search(summary)
+    is_cut = bool(dangling or _CUT.search(ending) or _READ_ON.search(summary))
     if not is_cut and summary.endswith(("...", "…")):
         is_cut = not _trails_off(summary, normalized(row["article"]), language)
     return "summary_cut_off" if is_cut else None
