@@ -61,7 +61,7 @@ def read_inputs(
     inputs, outlets_file = options.inputs, next(iter(options.outlets_file), None)
     shards: list[Shard] = []
     if options.with_crawl or not inputs:
-        shards, to_retry = read_crawl(runner, outlets_file)
+        shards, to_retry = read_crawl(runner, outlets_file, options.strict)
         if not shards:
             raise NewssumError(
                 f"{runner.work.name} holds no crawl: run `newssum dacsa crawl` with the same "
@@ -97,7 +97,7 @@ def read_inputs(
             if any(vars(outlet.rules).values())
         }
     shards += read_tables(runner, tables, options.columns, inputs) if tables else []
-    return shards + (read_page_files(runner, pages, outlets_file) if pages else [])
+    return shards + (read_page_files(runner, pages, outlets_file, options.strict) if pages else [])
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -118,7 +118,10 @@ def is_pages_input(path: PathLike) -> bool:
 
 
 def read_page_files(
-    runner: Runner, paths: Iterable[PathLike], outlets_file: PathLike | None = None
+    runner: Runner,
+    paths: Iterable[PathLike],
+    outlets_file: PathLike | None = None,
+    whole: bool = True,
 ) -> list[Shard]:
     """A row for each HTML file and each response of a WARC file, in input order."""
     outlets = known_outlets(runner, outlets_file)
@@ -129,7 +132,7 @@ def read_page_files(
             loaded += [shard for part in runner.read(read_warc, list(run)) for shard in part]
         else:
             loaded += runner.store("html_files", _tables(_file_rows(list(run))))
-    return runner.map(extract_pairs, loaded, outlets, folder=runner.work / "pages")
+    return runner.map(extract_pairs, loaded, outlets, whole, folder=runner.work / "pages")
 
 
 def read_warc(path: Path) -> Iterator[pa.Table]:

@@ -39,7 +39,7 @@ def fetch_sources(
     with (
         PageStore(folder) as store,
         Fetcher(store, network) as fetcher,
-        closing(Pages(runner, folder)) as pages,
+        closing(Pages(runner, folder, whole=guarded)) as pages,
     ):
         for warc in warcs:
             store.import_warc(warc)
@@ -104,7 +104,7 @@ def _source(citation: Row, outcome: Outcome, pages: Pages) -> Row:
         "captured_at": outcome.captured_at,
         "sha256": text_digest(text),
         "changed": False,
-        "final_url": outcome.final_url,
+        "final_url": article["final_url"],
     }
 
 

@@ -20,6 +20,7 @@ _BARE_AMPERSAND = re.compile(
 _ENTRIES = ("{*}url", "{*}sitemap", "{*}item", "{*}entry")
 _PUBLISHED = ("{*}news/{*}publication_date", "{*}pubDate", "{*}published", "{*}date")
 _FEED_LINKS = 'link[type="application/rss+xml"], link[type="application/atom+xml"]'
+_XML_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _MAX_URL = 2048
 # Each tag, entity or line costs memory. A sitemap may list 50,000 pages: this is 100 for each.
 MAX_MARKS = 5_000_000
@@ -94,7 +95,7 @@ def _from_xml(body: bytes, base: str, kind: str) -> Listing:
 
 
 def _entry(element: Any, base: str) -> Entry | None:
-    if not (url := _resolved(base, _link(element))):
+    if not (url := _link(element, base)):
         return None
     modified = _text(element, "{*}lastmod", "{*}updated")
     day = day_of(_text(element, *_PUBLISHED)) or day_in(url)
@@ -104,15 +105,17 @@ def _entry(element: Any, base: str) -> Entry | None:
     return Entry(url, day, modified)
 
 
-def _link(element: Any) -> str:
+def _link(element: Any, base: str) -> str:
     # Only an entry's own <loc> counts: those of its images lie deeper.
-    if text := _text(element, "{*}loc", "{*}origLink", "{*}link"):
-        return text
+    for path in ("{*}loc", "{*}origLink", "{*}link"):
+        for link in element.iterfind(path):
+            if text := (link.text or "").strip():
+                return _resolved(base, text, link)
     for link in element.iterfind("{*}link"):
         if link.get("rel", "alternate") == "alternate" and link.get("href"):
-            return link.get("href").strip()
+            return _resolved(base, link.get("href").strip(), link)
     guid = _text(element, "{*}guid")
-    return guid if is_address(guid) else ""
+    return _resolved(base, guid) if is_address(guid) else ""
 
 
 def _text(element: Any, *paths: str) -> str:
@@ -120,8 +123,12 @@ def _text(element: Any, *paths: str) -> str:
     return next(filter(None, texts), "")
 
 
-def _resolved(base: str, link: str) -> str:
+def _resolved(base: str, link: str, element: Any = None) -> str:
     with suppress(ValueError):
+        if element is not None and not link.startswith(("http://", "https://")):
+            # Each xml:base is read against the one further out.
+            for outer in reversed([element, *element.iterancestors()]):
+                base = urljoin(base, outer.get(_XML_BASE, "").strip())
         url = urljoin(base, link).partition("#")[0].replace(" ", "%20")
         if link and len(url) <= _MAX_URL and is_address(url):
             return url

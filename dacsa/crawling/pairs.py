@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import asdict, astuple
 from pathlib import Path
 
@@ -13,9 +14,13 @@ from dacsa.outlets import Outlet, load_outlets, owner_of
 from dacsa.schema import PAIR
 from pipelines.files import PathLike
 from pipelines.stages.runner import Runner
-from pipelines.stages.shards import Row, Shard
+from pipelines.stages.shards import Row, Shard, rows_of
 from pipelines.web.extract import Extracted, Rules, extract_safely
+from pipelines.web.extract.records import PARTIAL, as_it_stands
+from pipelines.web.fetcher import Fetcher
+from pipelines.web.pages import Pages
 from pipelines.web.records import Outcome, Record
+from pipelines.web.settings import Network
 from pipelines.web.store import PageStore, read_body
 from pipelines.web.urls import host_of, is_home_page, site_of
 
@@ -36,7 +41,9 @@ def page_row(outcome: Outcome) -> Row:
     }
 
 
-def extract_pairs(pages: pa.Table, outlets: Sequence[Outlet] = (), *, folder: Path) -> pa.Table:
+def extract_pairs(
+    pages: pa.Table, outlets: Sequence[Outlet] = (), whole: bool = True, *, folder: Path
+) -> pa.Table:
     """Pairs from `STORED` pages, whose bodies are in `folder`, or from `LOADED` ones."""
     rows = pages.to_pylist()
     for row in rows:
@@ -45,15 +52,45 @@ def extract_pairs(pages: pa.Table, outlets: Sequence[Outlet] = (), *, folder: Pa
             if "body" in row
             else _extract_stored(row, folder)
         ):
-            row.update(
-                title=found.title,
-                summary=found.summary,
-                summary_origin=found.summary_origin,
-                article=found.text,
-                date=found.date or row["date"],
-                problem=found.problem,
-            )
+            _fill(row, vars(found if whole else as_it_stands(found)))
     return pa.Table.from_pylist(rows, PAIR)
+
+
+def _fill(pair: Row, article: Row) -> None:
+    pair.update({name: article[name] for name in ("title", "summary", "summary_origin", "problem")})
+    pair.update(article=article["text"], date=article["date"] or pair["date"])
+
+
+def _join_parts(
+    runner: Runner,
+    plans: Sequence[Shard],
+    shards: list[Shard],
+    outlets: Sequence[Outlet],
+    fetcher: Fetcher,
+) -> int:
+    """Replace the shards that hold a part of an article, and count those that await a retry."""
+    firsts: dict[int, dict[int, Outcome]] = {}
+    rules, owners, named = {}, {}, {outlet.name: outlet for outlet in outlets}
+    for number, shard in enumerate(shards):
+        problems = shard.read(["problem"])["problem"].to_pylist()
+        for place, row in enumerate(rows_of([plans[number]]) if PARTIAL in problems else ()):
+            if problems[place] == PARTIAL:
+                where = (row[name] for name in ("url", "archive_url", "captured_at", "type"))
+                first = Outcome("ok", "", *where, Record(*json.loads(row["record"])))
+                firsts.setdefault(number, {})[place] = first
+                owners[row["url"]] = owner = named[row["source"]]
+                rules |= {host_of(a): vars(owner.rules) for a in (row["url"], *owner.addresses)}
+    if not firsts:
+        return 0
+    outcomes = [first for some in firsts.values() for first in some.values()]
+    with closing(Pages(runner, runner.work / "pages", rules)) as pages:
+        pages.add(outcomes, fetcher, lambda first, other: owners[first].shares_site(other))
+        for number, some in firsts.items():
+            rows = shards[number].read().to_pylist()
+            for place, first in some.items():
+                _fill(rows[place], pages.article(first))
+            [shards[number]] = runner.store("joined", [pa.Table.from_pylist(rows, PAIR)])
+        return sum(bool(pages.postponed(first)) for first in outcomes)
 
 
 def _extract_stored(row: Row, folder: Path) -> Extracted | None:
@@ -79,18 +116,32 @@ def _extract_loaded(row: Row, outlets: Sequence[Outlet]) -> Extracted | None:
     return extract_safely(row["body"], row["url"] or "", row["type"] or "", rules)
 
 
-def read_crawl(runner: Runner, outlets_file: PathLike | None = None) -> tuple[list[Shard], int]:
+def read_crawl(
+    runner: Runner, outlets_file: PathLike | None = None, whole: bool = True
+) -> tuple[list[Shard], int]:
     """A row for each address that a crawl took up, and how many are still to be fetched."""
     if not (runner.work / FILE).exists():
         return [], 0
-    shards: list[Shard] = []
-    to_retry = 0
     with open_record(runner.work) as record, PageStore(runner.work / "pages") as store:
-        for outlet in sorted(load_outlets(outlets_file, record.outlets()), key=lambda o: o.name):
-            more, waiting = plan_outlet(runner, record, store, outlet)
-            shards += more
-            to_retry += waiting
-    return runner.map(extract_pairs, shards, folder=store.folder), to_retry
+        outlets = sorted(load_outlets(outlets_file, record.outlets()), key=lambda o: o.name)
+        return stored_pairs(runner, record, store, outlets, whole=whole)
+
+
+def stored_pairs(
+    runner: Runner,
+    record: CrawlRecord,
+    store: PageStore,
+    outlets: Sequence[Outlet],
+    fetcher: Fetcher | None = None,
+    whole: bool = True,
+) -> tuple[list[Shard], int]:
+    """The outlets' rows, and the number to retry. A `fetcher` gets articles' missing pages."""
+    planned = [plan_outlet(runner, record, store, outlet) for outlet in outlets]
+    plans = [plan for some, _ in planned for plan in some]
+    shards = runner.map(extract_pairs, plans, (), whole, folder=store.folder)
+    fetcher = fetcher or Fetcher(store, Network(offline=True))
+    waiting = _join_parts(runner, plans, shards, outlets, fetcher)
+    return shards, waiting + sum(to_retry for _, to_retry in planned)
 
 
 def plan_outlet(

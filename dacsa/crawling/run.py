@@ -9,7 +9,7 @@ from itertools import islice
 
 from dacsa.crawling.addresses import period_of
 from dacsa.crawling.discovery import Discovery, Search
-from dacsa.crawling.pairs import extract_pairs, known_outlets, plan_outlet
+from dacsa.crawling.pairs import known_outlets, stored_pairs
 from dacsa.crawling.record import CrawlRecord, note_limit, open_record, standing
 from dacsa.outlets import Outlet, choose
 from pipelines.config import WORK
@@ -116,6 +116,8 @@ def crawl(
             for search in searches:
                 discovery.read_index(search)
         _fetch(chosen, record, store, fetcher, archived=True)
+        # All outlets at once, so that none waits for another's delays.
+        stored_pairs(runner, record, store, [known[o.name] for o in chosen], fetcher)
         return [_report(s, known[s.outlet.name], runner, record, store) for s in searches]
 
 
@@ -142,8 +144,7 @@ def _rejected(
     outlet: Outlet, runner: Runner, record: CrawlRecord, store: PageStore
 ) -> Iterator[tuple[Request, str]]:
     """The stored pages that gave no article, each with its reason."""
-    plans, _ = plan_outlet(runner, record, store, outlet)
-    rows = rows_of(runner.map(extract_pairs, plans, folder=store.folder), ["problem"])
+    rows = rows_of(stored_pairs(runner, record, store, [outlet])[0], ["problem"])
     for address, row in zip(record.addresses(outlet.name), rows, strict=True):
         request, outcome = standing(address, store)
         if row["problem"] and outcome.status == "ok":
@@ -153,8 +154,7 @@ def _rejected(
 def _report(
     search: Search, outlet: Outlet, runner: Runner, record: CrawlRecord, store: PageStore
 ) -> OutletReport:
-    plans, to_retry = plan_outlet(runner, record, store, outlet)
-    shards = runner.map(extract_pairs, plans, folder=store.folder)
+    shards, to_retry = stored_pairs(runner, record, store, [outlet])
     problems = Counter(row["problem"] for row in rows_of(shards, ["problem"]))
     addresses = problems.total()
     articles = problems.pop(None, 0)

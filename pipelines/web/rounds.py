@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pipelines.web.extract.records import NOT_WHOLE
 from pipelines.web.fetcher import Fetcher
 from pipelines.web.pages import Pages
 from pipelines.web.records import CLOSES_ARCHIVE, Outcome, Request
@@ -31,6 +32,10 @@ class Search:
     def to_retry(self) -> bool:
         """Whether a rerun could change the result. Offline, any copy found is final."""
         return bool(self.postponed) and not (self.found and self.postponed == "offline")
+
+    def postpone(self, reason: str) -> None:
+        if reason and self.postponed in ("", "offline"):
+            self.postponed = reason
 
     def reject(self, stage: str, reason: str) -> None:
         # Keep the most telling reason: that a page was rejected, not that another was missing.
@@ -59,17 +64,21 @@ def fetch_rounds(searches: Sequence[Search], fetcher: Fetcher, pages: Pages) -> 
     last: dict[int, Request] = {}
     while asked := {n: s.plan[0] for n, s in enumerate(searches) if s.plan and not s.found}:
         outcomes = fetcher.fetch(asked.values())
-        pages.add(outcome for outcome in outcomes.values() if outcome.status == "ok")
+        pages.add((outcome for outcome in outcomes.values() if outcome.status == "ok"), fetcher)
         for number, request in asked.items():
             _advance(searches[number], request, outcomes[request])
         fresh = {number: found for number in asked if (found := searches[number].found)}
+        for number, page in fresh.items():
+            searches[number].postpone(pages.postponed(page))
         reasons: dict[int, str] = {}
         if fresh:
             yield Round(fresh, reasons)
         verdicts = {
             n: ("extract", why) for n, page in fresh.items() if (why := pages.problem(page))
         }
-        verdicts |= {number: ("guard", reason) for number, reason in reasons.items()}
+        # The guard is shown no text for a page that is not whole, and knows less than we do.
+        told = {n: verdict for n, verdict in verdicts.items() if verdict[1] in NOT_WHOLE}
+        verdicts |= {number: ("guard", reason) for number, reason in reasons.items()} | told
         last |= asked
         renewed = fetcher.renew((last[number], why) for number, (_, why) in verdicts.items())
         for number, verdict in verdicts.items():
@@ -88,8 +97,8 @@ def _advance(search: Search, request: Request, outcome: Outcome) -> None:
     search.reject("fetch", outcome.reason)
     if outcome.status == "refused":
         search.plan, search.stage, search.reason = (), "fetch", outcome.reason
-    elif outcome.status == "retry" and search.postponed in ("", "offline"):
-        search.postponed = outcome.reason
+    elif outcome.status == "retry":
+        search.postpone(outcome.reason)
     exhausted = outcome.status == "retry" or outcome.reason in _ARCHIVE_EXHAUSTED
     if outcome.reason in CLOSES_ARCHIVE or (request.via == "archive" and exhausted):
         search.plan = [later for later in search.plan if later.via == "live"]

@@ -30,7 +30,7 @@ PAGE_REASONS = (
     *("bot_wall", "cookie_wall", "error_page", "parked_domain", "paywall", "home_page"),
     *("redirect_to_home", "redirected_off_site", "recurring_text", "unrelated"),
     *("too_little_text", "changed", "no_article", "not_an_article", "not_text", "wrong_charset"),
-    *("unreadable_pdf", "too_slow", "crashed", "scrambled", "partial"),
+    *("unreadable_pdf", "too_slow", "crashed", "scrambled", "partial", "later_page"),
 )
 _STATUS_REASON = re.compile(r"(?:archived?_)?http_[1-9]\d\d")
 

@@ -1,10 +1,16 @@
 """What the extractor takes and gives."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
 from pipelines.errors import NewssumError
+
+PAYWALL, SCRAMBLED, PARTIAL, LATER_PAGE = "paywall", "scrambled", "partial", "later_page"
+NOT_WHOLE = (PAYWALL, SCRAMBLED, PARTIAL, LATER_PAGE)
+# A refresh or a frame; the same address with the next number; a link that says "next page".
+Link = Literal["signpost", "numbered", "called"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,28 @@ class Extracted:
     text: str = ""
     problem: str | None = None
     url: str = ""
+
+
+class Part(Extracted):
+    """A page whose article is, or goes on, at the address `rest`."""
+
+    # Not fields, so that a part gives the same row as any other page.
+    __slots__ = ("link", "rest")
+    link: Link
+    rest: str
+
+    @classmethod
+    def of(cls, found: Extracted, rest: str, link: Link, problem: str = PARTIAL) -> "Part":
+        part = cls(**vars(found) | {"problem": problem})
+        part.rest, part.link = rest, link
+        return part
+
+
+def as_it_stands(found: Extracted) -> Extracted:
+    """The page without the verdict on whether it is whole, as the papers took it."""
+    if found.problem not in NOT_WHOLE:
+        return found
+    return Extracted(**vars(found) | {"problem": None if found.text else "no_article"})
 
 
 @dataclass(frozen=True)
