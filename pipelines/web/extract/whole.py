@@ -21,8 +21,8 @@ from pipelines.web.extract.records import (
 )
 from pipelines.web.wayback import original_address
 
-# In characters: no more than this is a notice, and a teaser is seldom longer than that.
-_NOTICE, _TEASER = 500, 2500
+# In characters: the most that a notice has, a story's opening, and all but the longest teasers.
+_NOTICE, _LEAD, _TEASER = 500, 1000, 2500
 
 _SUBSCRIBE = (
     r"subscri|su[sb]cr[ií][bpv]|abonn|abbon|abóna|abona[dt]|assin[ea]|prenumer|подпис|regist|"
@@ -46,8 +46,8 @@ _WITHHELD = re.compile(
     r"(?:subscriptors|abonats)|réservée? (?:aux|à nos) abonnés|il vous reste [\d.,]+ ?%|"
     r"(?:nur|exklusiv) für (?:\w+ )?abonnent|riservat[oa] agli abbonati|(?:alleen|exclusief) "
     r"voor abonnees|tylko dla (?:prenumerator|subskrybent)|(?:bara|endast) för prenumeranter|"
-    r"kun for abonnenter|только (?:для )?подписчик|(?:有料|会員)(?:会員)?(?:限定|記事)(?:記事)?です|"
-    r"続きを読むには|订阅后继续阅读"
+    r"kun for abonnenter|только (?:для )?подписчик|"
+    r"(?:有料|会員)(?:限定|記事)+です|続きを読むには|订阅后继续阅读"
 )
 _PITCH = re.compile(_READ_ON), re.compile(_SUBSCRIBE)
 _QUOTED = re.compile(r'“[^”\n]*”|«[^»\n]*»|"[^"\n]*"')
@@ -77,7 +77,7 @@ _PAGE_NUMBER = re.compile(
     re.I,
 )
 _STORY_NAME = re.compile(r"\d{4}|\w+[-_]\w+[-_]\w+")
-_PAGER_LINKS = '[rel~=next], [rel=prev], a[class*=next], a[href^="?"], [class*=pagina] a, .pager a'
+_PAGER_LINKS = ':is(a,link):is([rel~=next],[rel=prev],[class*=next],[href^="?"],[href*="{}"])'
 _NOT_THE_STORY = re.compile(r"comm?ent|komment|galer|galler|slide|carousel|sidebar|related", re.I)
 
 
@@ -122,23 +122,25 @@ def _is_walled(text: str, tree: LexborHTMLParser, meta: Metadata) -> bool:
     parts = [part for part in (parts if isinstance(parts, list) else [parts]) if _is_paid(part)]
     tier = meta.tags.get("article:content_tier", "").lower()
     if not (parts or _is_paid(meta.article) or _is_paid(meta.tags) or tier == "locked"):
-        return len(text) < _TEASER / 2 and _is_pitch(_shown_after(text, tree))
+        return len(text) < 1.5 * _LEAD and _is_pitch(_shown_after(text, tree))
     stated, body = str(meta.article.get("wordCount")), meta.article.get("articleBody")
     words = len(text.split())
     # Chinese and Japanese have no spaces to count words by.
-    expected = float(stated) if stated.isdecimal() and words > len(text) / 20 else 0
+    spaced = words > len(text) / 20
+    expected = float(stated) if stated.isdecimal() and spaced else 0
+    size = len(text) if spaced else 3 * len(text)
     if expected > 2 * words or (isinstance(body, str) and len(body) > 3 * len(text)):
         return True
-    if len(text) >= _TEASER or 0 < expected < 1.2 * words:
+    if size >= _TEASER or 0 < expected < 1.2 * words:
         return False
     if text.endswith(_CUT):
         return True
     paid = [*_paid_texts(parts, tree)]
     if any(len(each) > len(text) / 2 and text[-40:].split("\n")[-1] in each for each in paid):
-        return _is_pitch(_shown_after(text, tree)) and len(text) < _TEASER / 2
+        return _is_pitch(_shown_after(text, tree)) and size < _LEAD
     if tier in ("metered", "free"):
         return False
-    return len(text) < _TEASER / 2 or _is_pitch(_shown_after(text, tree))
+    return size < _LEAD or _is_pitch(_shown_after(text, tree))
 
 
 def _is_paid(thing: object) -> bool:
@@ -226,10 +228,9 @@ def _paged(found: Extracted, tree: LexborHTMLParser, url: str) -> Extracted:
     """A next page has this page's address with the next number, or is called the next page."""
     readings = _numbered(url)
     slugs = re.findall(r"[A-Za-z0-9-]{3,}", readings[-1][0].partition("/")[2].rsplit(".", 1)[0])
-    own = f', a[href*="{max(reversed(slugs), key=len)}"]' if slugs else ""
     following = called = ""
     later = False
-    for node in tree.css(_PAGER_LINKS + own)[:200]:
+    for node in tree.css(_PAGER_LINKS.format(max(reversed(slugs), key=len, default="page=")))[:200]:
         href, rel = node.attributes.get("href") or "#", node.attributes.get("rel") or ""
         label = " ".join(node.text().lower().split())
         named, plain = _NEXT_PAGE.fullmatch(label), label and _PAGER_LABEL.fullmatch(label)
@@ -245,7 +246,7 @@ def _paged(found: Extracted, tree: LexborHTMLParser, url: str) -> Extracted:
             for other, number in others
             if other == stem and (says_page or _STORY_NAME.search(stem.partition("/")[2]))
         }
-        if not (named or steps - {0}) or _is_aside(node):
+        if not (named or steps - {0}) or _is_aside(node, found.text):
             continue
         # A story whose name ends in -2 may follow one of the same name.
         later |= any(step < 0 for step in steps) and bool(says_page or node.tag == "link")
@@ -273,14 +274,25 @@ def _numbered(url: str) -> list[tuple[str, int]]:
     return readings
 
 
-def _is_aside(link: LexborNode) -> bool:
-    """Comments and galleries have pages of their own."""
+def _is_aside(link: LexborNode, text: str) -> bool:
+    """Comments, galleries and lists have pages too. The story's pager comes right after it."""
     node, names = link.parent, (link.attributes.get("href") or "").partition("?")[2]
     for _ in range(4):
         if node and node.tag not in ("article", "main", "body", "html"):
             names += f" {node.attributes.get('class')} {node.attributes.get('id')}"
             node = node.parent
-    return bool(_NOT_THE_STORY.search(names))
+    if link.tag == "link" or _NOT_THE_STORY.search(names):
+        return link.tag != "link"
+    # The pager's own words may have been taken for the last paragraphs.
+    ends = [end for line in text[-600:].split("\n") if len(end := "".join(line.split())[-30:]) > 15]
+    before, node = "", link
+    while node and len(before) < _NOTICE:
+        if node.prev is None:
+            node = node.parent
+            continue
+        node = node.prev
+        before = ("" if node.tag in ("script", "style") else "".join(node.text().split())) + before
+    return not any(end in before[-_NOTICE:] for end in ends)
 
 
 def _resolved(tree: LexborHTMLParser, url: str, link: str) -> str:
