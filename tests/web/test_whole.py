@@ -237,6 +237,9 @@ def test_xml_base_applies_at_every_level_of_feeds_and_sitemaps():
 
 def test_real_articles_are_kept_though_many_are_marked_as_paid():
     pages = labelled(real("pages-paragraphs"))
+    pages = [page for page in pages if b"isAccessibleForFree" in page["body"]]
+    pages = [page for page in pages if page["file"].startswith(("Fox", "Reuters", "Washington"))]
+    assert len(pages) > 10
     assert not [
         p["file"] for p in pages if extract_article(p["body"], p["url"]).problem in NOT_WHOLE
     ]

@@ -18,6 +18,8 @@ _LISTS = frozenset({"CollectionPage", "SearchResultsPage", "ProfilePage"})
 def is_listing(
     blocks: list[Block], story: list[Block], headline: Block | None, meta: Metadata, url: str
 ) -> bool:
+    if _is_index(blocks, story, _INDEX.search(url or meta.url) is not None):
+        return True
     teasers = sum(block.linked > 0.8 and block.size >= 30 for block in blocks)
     # An error page often comes with a site's whole menu, and names the home page as its address.
     if teasers < 8 or any(_ERROR.search(title) and len(title) < 80 for title in meta.titles):
@@ -43,3 +45,19 @@ def is_listing(
     if titled or headed or meta.tags.get("og:type") == "article":
         return False
     return teasers >= 25 and size < 600
+
+
+def _is_index(blocks: list[Block], story: list[Block], named: bool) -> bool:
+    """Whether each paragraph stands under a linked headline. A list article has an opening."""
+    prose = [block.index for block in story if block.is_prose and block.linked < 0.5]
+
+    def is_teased(index: int) -> bool:
+        # A date or a byline may come between.
+        for block in reversed(blocks[max(0, index - 3) : index]):
+            if block.size >= 25 and (block.linked > 0.8 or block.is_prose):
+                return block.linked > 0.8
+        return False
+
+    if len(prose) < 5 or not (named or is_teased(prose[0])):
+        return False
+    return sum(map(is_teased, prose)) >= 0.8 * len(prose)

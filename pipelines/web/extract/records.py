@@ -1,6 +1,6 @@
 """What the extractor takes and gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
@@ -44,7 +44,7 @@ def as_it_stands(found: Extracted) -> Extracted:
     """The page without the verdict on whether it is whole, as the papers took it."""
     if found.problem not in NOT_WHOLE:
         return found
-    return Extracted(**vars(found) | {"problem": None if found.text else "no_article"})
+    return replace(Extracted(**vars(found)), problem=None if found.text else "no_article")
 
 
 @dataclass(frozen=True)

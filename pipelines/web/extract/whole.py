@@ -89,7 +89,7 @@ def check_whole(
     Pass the `url` that was asked for: page 2 often names page 1 as its canonical address.
     """
     url = url or meta.url
-    if len(found.text) < _NOTICE and (target := _signpost(tree, meta, url, found.text)):
+    if len(found.text) < _NOTICE and _host(target := _signpost(tree, meta, url, found.text)):
         return Part.of(found, target, "signpost")
     if found.problem:
         return found
@@ -122,7 +122,8 @@ def _is_walled(text: str, tree: LexborHTMLParser, meta: Metadata) -> bool:
     parts = [part for part in (parts if isinstance(parts, list) else [parts]) if _is_paid(part)]
     tier = meta.tags.get("article:content_tier", "").lower()
     if not (parts or _is_paid(meta.article) or _is_paid(meta.tags) or tier == "locked"):
-        return len(text) < 1.5 * _LEAD and _is_pitch(_shown_after(text, tree))
+        free = str(meta.article.get("isAccessibleForFree")).lower() == "true"
+        return not free and len(text) < 1.5 * _LEAD and _is_pitch(_shown_after(text, tree))
     stated, body = str(meta.article.get("wordCount")), meta.article.get("articleBody")
     words = len(text.split())
     # Chinese and Japanese have no spaces to count words by.
