@@ -49,6 +49,27 @@ _WITHHELD = re.compile(
     r"kun for abonnenter|только (?:для )?подписчик|"
     r"(?:有料|会員)(?:限定|記事)+です|続きを読むには|订阅后继续阅读"
 )
+# Every pitch has one of these, and they are found many times faster than the patterns.
+_HINTS = (
+    *(
+        "scri",
+        "scrí",
+        "abon",
+        "abo ",
+        "abo.",
+        "abo,",
+        "abbon",
+        "abó",
+        "assin",
+        "prenum",
+        "subskr",
+        "regis",
+        "regís",
+        "log",
+    ),
+    *("sign ", "sesi", "sessi", "anmeld", "member", "premium", "soci", "accedi", "connectez"),
+    *("reached your", "vous reste", "подпис", "会員", "有料", "続き", "订阅"),
+)
 _PITCH = re.compile(_READ_ON), re.compile(_SUBSCRIBE)
 _QUOTED = re.compile(r'“[^”\n]*”|«[^»\n]*»|"[^"\n]*"')
 _CUT = ("…", "...", "…]", "...]", "…)", "...)")
@@ -108,7 +129,7 @@ def is_teaser(text: str) -> bool:
 
 def _is_pitch(text: str) -> bool:
     text = text.lower()
-    if not _PITCH[1].search(text) and text.isascii() and "limit" not in text:
+    if not any(map(text.__contains__, _HINTS)):
         return False
     if _WITHHELD.search(text):
         return True
@@ -168,10 +189,14 @@ def _shown_after(text: str, tree: LexborHTMLParser) -> str:
 
 def is_scrambled(text: str) -> bool:
     """Whether prose goes on in shuffled or shifted letters, which are of no language."""
-    pieces = _PIECE.findall(text)
-    if not pieces or not any(map(_is_gibberish, {pieces[-1], pieces[len(pieces) * 2 // 3]})):
+    # One look near the end clears nearly every text.
+    start = max(0, min(len(text) * 4 // 5, len(text) - 150))
+    if not _has_no_language(text[start : start + 200]):
         return False
+    pieces = _PIECE.findall(text)
     verdicts = [*map(_is_gibberish, pieces)]
+    if not any(verdicts):
+        return False
     first = verdicts.index(True)
     strange = " ".join(piece for piece, bad in zip(pieces, verdicts, strict=True) if bad)
     if len(strange) < max(200, len(text) / 5) or sum(verdicts) < 0.7 * (len(pieces) - first):
@@ -185,15 +210,18 @@ def is_scrambled(text: str) -> bool:
     )
 
 
-def _is_gibberish(piece: str) -> bool:
+def _has_no_language(piece: str) -> bool:
     try:
-        if pycld2.detect(piece, isPlainText=True)[2][0][1] != "un":
-            return False
-    except pycld2.error:
+        return pycld2.detect(piece, isPlainText=True)[2][0][1] == "un"
+    except (pycld2.error, UnicodeError):
         return False
+
+
+def _is_gibberish(piece: str) -> bool:
     # Names and results are of no language either.
     words = piece.split()
-    return len(words) >= 12 and sum(word[0].islower() for word in words) > 0.6 * len(words)
+    is_prose = len(words) >= 12 and sum(word[0].islower() for word in words) > 0.6 * len(words)
+    return is_prose and _has_no_language(piece)
 
 
 def _signpost(tree: LexborHTMLParser, meta: Metadata, url: str, text: str) -> str:
