@@ -116,15 +116,15 @@ def check_whole(
         return found
     if is_scrambled(f"{found.summary}\n{found.text}"):
         return replace(found, problem=SCRAMBLED)
-    if is_teaser(found.text) or _is_walled(found.text, tree, meta):
+    if is_teaser(found.text, 2 * _TEASER) or _is_walled(found.text, tree, meta):
         return replace(found, problem=PAYWALL)
     return _paged(found, tree, url)
 
 
-def is_teaser(text: str) -> bool:
+def is_teaser(text: str, longest: int = 1200) -> bool:
     """Whether the text closes by asking for a subscription to read the rest."""
     # A report on paywalls quotes such lines.
-    return len(text) < 2 * _TEASER and _is_pitch(_QUOTED.sub("", text[-350:]))
+    return len(text) < longest and _is_pitch(_QUOTED.sub("", text[-350:]))
 
 
 def _is_pitch(text: str) -> bool:
@@ -204,7 +204,7 @@ def is_scrambled(text: str) -> bool:
     # A language that CLD2 lacks is strange from the start, but has its vowels and its capitals.
     letters = [letter for letter in strange.lower() if "a" <= letter <= "z"]
     return (
-        (first > 0 and all(verdicts[first:-1]))
+        (first > 0 and sum(verdicts) > 1 and all(verdicts[first:-1]) and _has_no_language(strange))
         or len(_INNER_CAPITAL.findall(strange)) > len(strange) / 250
         or sum(map("aeiouy".__contains__, letters)) < 0.28 * len(letters)
     )
