@@ -142,7 +142,7 @@ def _is_walled(text: str, tree: LexborHTMLParser, meta: Metadata) -> bool:
     parts = meta.article.get("hasPart")
     parts = [part for part in (parts if isinstance(parts, list) else [parts]) if _is_paid(part)]
     tier = meta.tags.get("article:content_tier", "").lower()
-    if not (parts or _is_paid(meta.article) or _is_paid(meta.tags) or tier == "locked"):
+    if not (parts or any(map(_is_paid, (*meta.things, meta.tags))) or tier == "locked"):
         free = str(meta.article.get("isAccessibleForFree")).lower() == "true"
         return not free and len(text) < 1.5 * _LEAD and _is_pitch(_shown_after(text, tree))
     stated, body = str(meta.article.get("wordCount")), meta.article.get("articleBody")
