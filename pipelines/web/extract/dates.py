@@ -30,6 +30,8 @@ _SHORT_YEAR = re.compile(r"(?<![\w./])(\d\d?)\.(\d\d?)\.([0-3]\d)(?![\w/]|\.\d| 
 _MASTHEAD = re.compile(
     r"masthead|today|current.?date|top.?bar|site.?header|\|(?:header|banner)$", re.I
 )
+_NAMED = re.compile(r"(?<![a-z])date|Date|(?:entry|post)-meta|posted")
+_OPENING = re.compile(r"(?:[^\d]{0,25}[,(] ?)?\d[^–—]{3,20}\d{4}(?=\)| ?[–—:]| -|\. ?-)")
 _EARLY_UTC = re.compile(r"[T ]0[0-7]:\d\d[\d:.]* ?(?:Z|\+00:?00|GMT|UTC)$")
 _NOT_THE_PAGE = re.compile("WebSite|Organization|Person|Image|Comment|Book|Movie|Product")
 _IN_SCRIPT = re.compile(
@@ -41,7 +43,7 @@ _YEAR = re.compile(r"(?:19|20)\d\d|\d\.\d\d?\.\d\d")
 def find_date(
     tree: LexborHTMLParser, meta: Metadata, near: list[Block], url: str, language: str
 ) -> str | None:
-    shown = [meta.url, url, *(block.text for block in near)]
+    shown = [meta.url, url, *map(_dateline, near)]
     for text in chain(_stated(tree, meta), shown, _implied(tree, meta)):
         if day := parse_day(text, language):
             # Early in the day in UTC, it is still yesterday in the Americas.
@@ -50,7 +52,7 @@ def find_date(
                 days = (parse_day(text, language) for text in shown)
                 return eve if next(filter(None, days), None) == eve else day
             return day
-    return _scripted(tree, language)
+    return _only_day(_labelled(tree), language) or _only_day(_scripted(tree), language)
 
 
 def _stated(tree: LexborHTMLParser, meta: Metadata) -> Iterator[str]:
@@ -78,10 +80,23 @@ def _implied(tree: LexborHTMLParser, meta: Metadata) -> Iterator[str]:
     yield from (str(thing.get("uploadDate", "")) for thing in meta.things)
 
 
-def _scripted(tree: LexborHTMLParser, language: str) -> str | None:
-    """The day in the page's scripts, if there is only one: others would be other stories'."""
-    scripts = " ".join(node.text() for node in tree.css("script:not([type*='ld+json'])"))
-    days = {parse_day(text, language) for text in set(_IN_SCRIPT.findall(scripts))} - {None}
+def _labelled(tree: LexborHTMLParser) -> list[str]:
+    nodes = tree.css(":is(article, main) :is([class*=date], [class*=posted], [class*=publish])")
+    return [
+        node.text(separator=" ", strip=True)[:80]
+        for node in nodes[:20]
+        if not _NOT_PUBLISHED.search(node.attributes.get("class") or "")
+    ]
+
+
+def _scripted(tree: LexborHTMLParser) -> list[str]:
+    scripts = tree.css("script:not([type*='ld+json'])")
+    return _IN_SCRIPT.findall(" ".join(node.text() for node in scripts))
+
+
+def _only_day(texts: list[str], language: str) -> str | None:
+    """Where the texts name several days, some are other stories'."""
+    days = {parse_day(text, language) for text in set(texts)} - {None}
     return days.pop() if len(days) == 1 else None
 
 
@@ -137,7 +152,15 @@ def near_headline(blocks: list[Block], headline: Block | None, story: list[Block
     start, end = (story[0].index, story[-1].index + 1) if story else (0, 0)
     near = blocks[at + 1 : at + 14] + blocks[max(0, at - 4) : at][::-1]
     near += blocks[max(0, start - 4) : start + 1][::-1] + blocks[end : end + 5]
-    return [b for b in near if _may_be_dateline(b) and not _in_masthead(b, anchor)]
+    near = [b for b in near if _may_be_dateline(b)] + blocks[at + 1 : at + 2] + story[:1]
+    return [block for block in near if not _in_masthead(block, anchor)]
+
+
+def _dateline(block: Block) -> str:
+    """Of a paragraph, only an opening such as "Bern, 3 May 2020 -" says when it was written."""
+    if _may_be_dateline(block):
+        return block.text
+    return opening[0] if (opening := _OPENING.match(block.text)) else ""
 
 
 def _in_masthead(block: Block, anchor: Block | None) -> bool:
@@ -150,6 +173,8 @@ def _in_masthead(block: Block, anchor: Block | None) -> bool:
 
 
 def _may_be_dateline(block: Block) -> bool:
+    if block.size < 200 and _NAMED.search(block.box.names):
+        return True
     if block.is_heading:
         return block.size < 45 and block.box.tag != "h1" and not block.linked
     return block.size < 130 and not (
