@@ -1,7 +1,7 @@
 """A finished release, official or built here, with its rows and splits as they are."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from dacsa.schema import PAIR, PAIRS_PER_SHARD, ROW, SPLITS
 from dacsa.tables import place_of
 from pipelines.console import log
-from pipelines.corpus.folder import LEDGER, open_dataset
+from pipelines.corpus.folder import LEDGER, Dataset, open_dataset
 from pipelines.corpus.hub import download_dataset, is_hub_name
 from pipelines.errors import NewssumError
 from pipelines.stages.runner import Runner
@@ -38,9 +38,7 @@ def is_release(input: str | Path) -> bool:
 
 
 def read_release(runner: Runner, input: str | Path, offline: bool) -> list[Shard]:
-    folder = Path(input)
-    if not folder.is_dir():
-        folder = download_dataset(folder.as_posix(), runner.work / "hub", offline)
+    folder = _folder(runner, Path(input), offline)
     if (folder / LEDGER).exists():
         open_dataset(folder).require_text(input)
     files = _files(folder)
@@ -61,6 +59,18 @@ def read_release(runner: Runner, input: str | Path, offline: bool) -> list[Shard
             raise NewssumError(f"{input} has one split in two formats ({names}): keep one.")
         shards += [s for part in runner.read(read_split, paths, language, split) for s in part]
     return shards
+
+
+def built_here(runner: Runner, inputs: Iterable[Path]) -> list[Dataset]:
+    """The inputs that newssum built, once they have been read."""
+    folders = (_folder(runner, path, offline=True) for path in inputs if is_release(path))
+    return [open_dataset(folder) for folder in folders if (folder / LEDGER).exists()]
+
+
+def _folder(runner: Runner, path: Path, offline: bool) -> Path:
+    if path.is_dir():
+        return path
+    return download_dataset(path.as_posix(), runner.work / "hub", offline)
 
 
 def read_split(path: Path, language: str, split: str) -> Iterator[pa.Table]:

@@ -14,6 +14,7 @@ from dacsa.filters import Filters
 from dacsa.inputs import ALL, Options, read_inputs
 from dacsa.keys import Pairs, load_pairs, make_ids_unique
 from dacsa.measures import clean_pairs, measure_pairs, survey_pairs
+from dacsa.official import built_here
 from dacsa.output import dataset_rows, write_pairs
 from dacsa.schema import DACSA
 from dacsa.sources import SourceNames, settle_languages
@@ -21,7 +22,7 @@ from dacsa.split import assign_splits
 from dacsa.tables import Columns
 from pipelines.config import WORK, as_names
 from pipelines.console import progress
-from pipelines.corpus.cleaning import Record, learn_furniture
+from pipelines.corpus.cleaning import learn_furniture
 from pipelines.corpus.filters import FilterChoice, UserFilters, choose_filters
 from pipelines.corpus.folder import Dataset, open_dataset
 from pipelines.corpus.receipt import PAGES
@@ -146,7 +147,9 @@ def _build(texts: list[Shard], options: Options, runner: Runner, writer: Dataset
     if options.clean and any(s.read(["outlet"])[0].null_count < s.rows for s in surveys):
         learned = learn_furniture(runner, texts, "article", surveys, names.renamed)
         texts = runner.map(clean_pairs, texts, learned, names.renamed)
-        writer.cleaning = Record(learned)
+        writer.cleaning.learned = learned
+    for imported in built_here(runner, options.inputs):
+        writer.cleaning.inherit(imported)
     keys = runner.map(measure_pairs, texts, strict, refilter)
     pairs = load_pairs(texts, keys, options.thresholds, known, options.resplit, refilter)
     pairs = names.rename(pairs)

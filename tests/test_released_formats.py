@@ -200,6 +200,7 @@ def test_a_release_is_rebuilt(old, corpus):
     today(f"rebuild {corpus}-release --out again --work new-work {old.online}")
     assert old.downloads() > downloads
     assert_same_rows(rows(corpus), rows("again"))
+    assert "identical text, rebuild with newssum==0.1.0" in str(read("again/ledger.json"))
 
 
 @pytest.mark.parametrize("corpus", CORPORA)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from pipelines.config import WORK, as_names, check_choice
-from pipelines.corpus.cleaning import Record, learn_furniture, outlet_of
+from pipelines.corpus.cleaning import learn_furniture, outlet_of
 from pipelines.corpus.filters import FilterChoice, choose_filters
 from pipelines.corpus.folder import Dataset, open_dataset
 from pipelines.corpus.options import FILES, UNLISTED, BuildOptions
@@ -174,7 +174,7 @@ def _build(options: Options, runner: Runner, writer: DatasetWriter) -> None:
         surveys = runner.map(survey_sources, chosen)
         learned = learn_furniture(runner, chosen, WIKINEWSSUM.columns.documents, surveys)
         chosen = runner.map(clean_sources, chosen, learned)
-        writer.cleaning = Record(learned)
+        writer.cleaning.learned = learned
     if strict:
         chosen = runner.map(drop_copies, chosen)
     signatures = sign_sources(runner, chosen)

@@ -145,18 +145,28 @@ def clean_page(page: Row, columns: Columns, furniture: str | None) -> Row:
 
 @lru_cache(256)
 def _parsed(furniture: str | None) -> Furniture:
-    return Furniture.from_json(json.loads(furniture)) if furniture else Furniture()
+    stored = json.loads(furniture or "null")
+    return Furniture.from_json(stored) if stored else Furniture()
 
 
 class Record:
     """The content of cleaning.json: each outlet's furniture, and what it took from the pages."""
 
-    def __init__(self, learned: Learned) -> None:
-        self.learned = learned
+    def __init__(self) -> None:
+        self.learned: Learned = {}
+        self._imported: dict[str, set[str]] = defaultdict(set)
         self._pages: Counter[str] = Counter()
         self._changed = 0
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._examples: dict[tuple[str, str], str] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._pages or self._imported)
+
+    def inherit(self, dataset: Dataset) -> None:
+        """Imported rows stay as they are, but a rebuild must clean them as their own build did."""
+        for name, outlet in (read_cleaning(dataset) or {}).items():
+            self._imported[name].update(furniture_of(outlet))
 
     def count(self, outlet: str, done: Row | None) -> None:
         """For each page that the dataset holds."""
@@ -181,15 +191,17 @@ class Record:
     def outlets(self) -> dict[str, Any]:
         return {
             outlet: {
-                "pages": pages,
+                "pages": self._pages[outlet],
                 "furniture": json.loads(self.learned.get(outlet, "null")),
+                "imported": list(map(json.loads, sorted(self._imported.get(outlet, ())))),
                 "removed": [
                     {"pattern": name, "pages": count, "example": self._examples[outlet, name]}
-                    for name, count in sorted(counts.items(), key=lambda c: (-c[1], c[0]))
+                    for name, count in sorted(
+                        self._counts[outlet].items(), key=lambda c: (-c[1], c[0])
+                    )
                 ],
             }
-            for outlet, pages in sorted(self._pages.items())
-            if (counts := self._counts[outlet]) or outlet in self.learned
+            for outlet in sorted({*self._pages, *self._imported})
         }
 
     def save(self, folder: Path) -> dict[str, Any]:
@@ -206,8 +218,8 @@ def read_cleaning(dataset: Dataset, examples: bool = True) -> dict[str, Any] | N
     try:
         outlets = read_json(path)
         for outlet in outlets.values():
-            if outlet["furniture"]:
-                Furniture.from_json(outlet["furniture"])
+            for furniture in furniture_of(outlet):
+                _parsed(furniture)
             for each in () if examples else outlet["removed"]:
                 each.pop("example", None)
     except (FileNotFoundError, AttributeError, KeyError, TypeError, ValueError):
@@ -215,5 +227,7 @@ def read_cleaning(dataset: Dataset, examples: bool = True) -> dict[str, Any] | N
     return outlets
 
 
-def learned_in(outlets: Mapping[str, Any]) -> Learned:
-    return {name: json.dumps(o["furniture"]) for name, o in outlets.items() if o["furniture"]}
+def furniture_of(outlet: Mapping[str, Any]) -> list[str]:
+    """Each furniture that an outlet of cleaning.json was cleaned with, the build's own first."""
+    own = [outlet["furniture"]] if outlet["pages"] else []
+    return list(map(json.dumps, own + outlet["imported"]))

@@ -75,7 +75,7 @@ class DatasetWriter:
         # By `id`: keys by which a later build knows copies of these rows. See `Dataset.traces`.
         self.traces: pa.Table | None = None
         # A recipe that cleans counts its pages here.
-        self.cleaning = Record({})
+        self.cleaning = Record()
         self.ledger = stack.enter_context(closing(Ledger(folder / REJECTED)))
         self.notes: dict[str, Any] = {"complete": True, "to_retry": 0, "warnings": []}
         self.notes["extractor"] = None
@@ -173,7 +173,7 @@ def write_dataset(
             if writer.unchanged:
                 raise _Unchanged
             _note_inherited_split(writer, corpus)
-        if writer.cleaning.totals()["pages"]:
+        if writer.cleaning:
             writer.notes |= writer.cleaning.save(folder)
         ledger = writer.content()
         if not ledger["files"]:

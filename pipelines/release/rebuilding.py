@@ -13,9 +13,8 @@ from pipelines.config import WORK
 from pipelines.console import log
 from pipelines.corpus.cleaning import (
     CLEANING,
-    Learned,
     clean_page,
-    learned_in,
+    furniture_of,
     outlet_of,
     read_cleaning,
 )
@@ -114,15 +113,14 @@ def _recovered(
     """Every page of the release, in order. Only those without their text are searched for."""
     columns, folder = release.columns, runner.work / "pages"
     kept = earlier if earlier and _is_whole_rebuild_of(earlier, release) else None
-    cleaning = read_cleaning(release)
-    learned = None if cleaning is None else learned_in(cleaning)
+    furniture = {name: furniture_of(each) for name, each in (read_cleaning(release) or {}).items()}
 
     def searched() -> Generator[_Recovered, None, None]:
         # Read on its own, ahead of the loop below, so that no batch holds any text.
         missing = (page for page in _pages(release, kept) if not _matches(page, page, columns))
         while batch := list(islice(missing, _PAGES_AT_ONCE)):
             with closing(Pages(runner, folder, release.ledger.get("rules"))) as pages:
-                yield from _recover(batch, columns, learned, fetcher, pages)
+                yield from _recover(batch, columns, furniture, fetcher, pages)
 
     with closing(searched()) as found:
         for page in _pages(release, kept):
@@ -133,7 +131,11 @@ def _recovered(
 
 
 def _recover(
-    wanted: Sequence[Row], columns: Columns, learned: Learned | None, fetcher: Fetcher, pages: Pages
+    wanted: Sequence[Row],
+    columns: Columns,
+    furniture: Mapping[str, list[str]],
+    fetcher: Fetcher,
+    pages: Pages,
 ) -> Iterator[_Recovered]:
     """Search for all of the wanted pages, then yield each in turn."""
     searches = [Search(_plan(page, columns)) for page in wanted]
@@ -143,12 +145,10 @@ def _recover(
         article = pages.article(outcome)
         fields = article | {"full_text": full_text(article)}
         texts = {key(name): fields[part] for name, part in columns.extracted.items()}
-        if learned is None:
-            return texts
-        cleaned = clean_page(fields | texts, columns, learned.get(outlet_of(page, columns)))
-        # Rows that the build imported from another release were not cleaned.
-        imported = _matches(texts, page, columns) and not _matches(cleaned, page, columns)
-        return texts if imported else cleaned
+        used = furniture.get(outlet_of(page, columns), []) if furniture else []
+        # Rows that the build imported were cleaned by another, or not at all.
+        versions = [*(clean_page(fields | texts, columns, each) for each in used), texts]
+        return next((each for each in versions if _matches(each, page, columns)), versions[0])
 
     def judge(fresh: Mapping[int, Outcome]) -> dict[int, str]:
         reasons = {}
