@@ -7,7 +7,13 @@ import pytest
 
 from pipelines.web.extract import extract_article
 from tests.real import real
-from tests.speed.extract import body_f1, labelled, standfirst_figures
+from tests.speed.extract import (
+    body_f1,
+    labelled,
+    paragraph_figures,
+    segment_figures,
+    standfirst_figures,
+)
 
 
 def extracted(name):
@@ -16,6 +22,16 @@ def extracted(name):
 
 def test_bodies():
     assert body_f1(extracted("pages-body")) >= 0.97
+
+
+def test_paragraphs():
+    assert paragraph_figures(extracted("pages-paragraphs"))["F1"] >= 0.95
+
+
+def test_pages_of_all_kinds():
+    figures = segment_figures(extracted("pages-segments"))
+    assert figures["snippet F1"] >= 0.94
+    assert figures["missed whole"] <= 10
 
 
 def test_standfirsts_and_dates():

@@ -38,7 +38,7 @@ def embedded_body(tree: LexborHTMLParser, meta: Metadata, title: str, opening: s
     """The paragraphs in JSON-LD or in a script's state. `opening` is the text that is shown."""
     if is_paid(meta):
         return []
-    bodies = []
+    bodies: list[tuple[bool, list[str]]] = []
     for script in tree.css("script:not([src])"):
         source, kind = script.text(), script.attributes.get("type")
         state = _STATE.match(source)

@@ -34,6 +34,7 @@ _LINK, _BOLD, _ITALIC = 1, 2, 4
 _MARKS = {"a": _LINK, "b": _BOLD, "strong": _BOLD, "i": _ITALIC, "em": _ITALIC}
 _NOT_CLASS = re.compile(r"\|.*|\d+", re.S)
 _MENUS = frozenset({"ul", "footer"})
+_COMMENTS = Role.COMMENTS
 _NAMED_INLINE = frozenset({"span", "small", "cite", "font"})
 
 
@@ -91,7 +92,8 @@ def read_blocks(root: LexborNode, unveil: bool = False) -> list[Block]:
     box = top = Box("body", "", Role.PLAIN, None, 0)
     pieces: list[str] = []
     linked = bold = italic = marks = 0
-    picture = -1
+    # How much text has come in paragraphs since the first <h1>, once there has been one.
+    told = picture = -1
     named: tuple[Box, int] | None = None
     stack: list[tuple[LexborNode, int, Box | None, int]] = []
     unseen = _UNSEEN - {"noscript"} if unveil else _UNSEEN
@@ -99,13 +101,15 @@ def read_blocks(root: LexborNode, unveil: bool = False) -> list[Block]:
     streamed: dict[str, LexborNode] | None = None
 
     def flush() -> None:
-        nonlocal linked, bold, italic, named
+        nonlocal linked, bold, italic, named, told
         if text := tidy("".join(pieces)):
             owner, length, index = box, len(text), len(blocks)
             # A caption or a standfirst is often a named span that fills its line.
             if named and named[1] >= 0.8 * length:
                 owner = named[0]
                 owner.start, owner.end = index, index + 1
+            if box.tag == ("h1" if told < 0 else "p") and not linked:
+                told += length
             looks = bold >= 0.9 * length, italic >= 0.8 * length, picture == index
             blocks.append(Block(index, text, owner, weight(text), linked / length, *looks))
         pieces.clear()
@@ -161,12 +165,14 @@ def read_blocks(root: LexborNode, unveil: bool = False) -> list[Block]:
                 opened = None
                 if not inline:
                     role = role_of(tag, names)
-                    # The site's menus and footer hold many elements and no story.
-                    if tag in _MENUS and role >= Role.FURNITURE and not _in_story(box):
-                        node = node.next
-                        continue
                     if pieces:
                         flush()
+                    # Menus, footers and the comments under a story hold most of a page's elements.
+                    if (tag in _MENUS and _is_menu(node, role, box)) or (
+                        role is _COMMENTS and told > 1000
+                    ):
+                        node = node.next
+                        continue
                     opened = box = Box(tag, names, role, box, len(blocks))
                 elif names and tag in _NAMED_INLINE and (role := role_of(tag, names)):
                     opened = Box(box.tag, names, role, box, len(blocks))
@@ -248,8 +254,13 @@ def _classes(names: str) -> str:
     return _NOT_CLASS.sub("", names).strip()
 
 
-def _in_story(box: Box) -> bool:
-    return any(outer.tag in ("article", "main") for outer in box.lineage())
+def _is_menu(node: LexborNode, role: Role, box: Box) -> bool:
+    if role >= Role.FURNITURE and not any(b.tag in ("article", "main") for b in box.lineage()):
+        return True
+    links = node.css("li a[href]")
+    if len(links) < 5 or (length := len(node.text(strip=True))) > 25 * len(links):
+        return False
+    return sum(len(link.text(strip=True)) for link in links) > 0.9 * length
 
 
 def _names(attributes: dict[str, str | None]) -> str:

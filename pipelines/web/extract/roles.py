@@ -49,7 +49,7 @@ def role_of(tag: str, names: str) -> Role:
     if tag in ("body", "main"):
         return Role.PLAIN
     parts = names[:300].replace("|", " ").split()
-    role = max(map(_role_of_name, parts), default=Role.PLAIN)
+    role = max(map(_role_of_name, parts)) if parts else Role.PLAIN
     # "hidden" beside a class such as "md:block" is hidden on small screens only.
     if tag in _FURNITURE_TAGS or ("hidden" in parts and ":" not in names):
         role = max(role, Role.FURNITURE)

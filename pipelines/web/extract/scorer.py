@@ -15,23 +15,36 @@ from numpy.typing import NDArray
 from pipelines.web.extract.layout import HEADINGS, Block, Box
 from pipelines.web.extract.metadata import Metadata
 from pipelines.web.extract.roles import Role
-from pipelines.web.extract.strings import ends_sentence, words
+from pipelines.web.extract.strings import ends_sentence
 
 Array = NDArray[Any]
 WEIGHTS = Path(__file__).with_name("scorer.txt")
 DEPTH = 4
 
+
+def _words(text: str) -> list[bytes]:
+    # Bytes lose their punctuation several times faster than text does.
+    return text.lower().encode(errors="ignore").translate(None, b'.,:;!?()"').split()
+
+
+def _listed(text: str) -> frozenset[bytes]:
+    return frozenset(_words(text))
+
+
 _CONTENT = re.compile("content|article|body|text|entry|post|story")
 _PICTURE = re.compile("image|img|photo|foto|media|video|bild")
-_APPEALS = words("""
+_APPEALS = _listed("""
     follow subscribe sign click download app share comment comments email e-mail newsletter
     newsletters facebook twitter instagram whatsapp telegram podcast cookies here hier aquí ici
     suscríbete síguenos abonnieren abonnez-vous teilen kommentar kommentare article artikel
     artículo beitrag link links werbung anzeige advertisement publicidad
 """)
-_READER = words("you your du dich dir dein deine euch ihnen ihre vous votre vos tu tus te usted")
-_CREDITS = words("© copyright reserved reservados photo foto fotos bild image getty credit quelle")
-_PUNCTUATION = '.,:;!?()"“”„«»'
+_READER = _listed("you your du dich dir dein deine euch ihnen ihre vous votre vos tu tus te usted")
+_CREDITS = _listed("""
+    © copyright reserved reservados photo foto fotos bild image getty credit quelle
+""")
+    "© copyright reserved reservados photo foto fotos bild image getty credit quelle"
+)
 _KINDS = (
     {"p"}, HEADINGS, {"li", "dd", "dt"}, {"table"}, {"blockquote", "pre"}, {"article"}, {"main"},
     {"header"}, {"form"}, {"figure"}, {"aside", "footer"},
@@ -88,9 +101,10 @@ def score(rows: Array, trees: Array | None = None) -> Array:
     about, their thresholds, and its leaves in hundredths.
     """
     trees = _trees() if trees is None else trees
-    answers = rows[:, trees[:, :DEPTH].astype(int)] > trees[:, DEPTH : 2 * DEPTH]
-    leaves = 2 * DEPTH + answers @ (1 << np.arange(DEPTH))
-    return np.asarray(trees[np.arange(len(trees)), leaves].sum(axis=1) / 100)
+    answers = rows.T[trees[:, :DEPTH].astype(int)] > trees[:, DEPTH : 2 * DEPTH, None]
+    leaves = sum(answers[:, level].view(np.uint8) << level for level in range(DEPTH))
+    firsts = np.arange(2 * DEPTH, trees.size, trees.shape[1])[:, None]
+    return np.asarray(trees.take(firsts + leaves).sum(axis=0) / 100)
 
 
 @cache
@@ -143,12 +157,13 @@ def _places(scored: list[Block], anchor: Block, count: int) -> list[tuple[int, .
 def _wording(scored: list[Block], meta: Metadata) -> list[tuple[float, ...]]:
     """What each block's own text and type say. The first value is whether it ends a sentence."""
     repeats = Counter(block.text for block in scored)
-    stated = " ".join(meta.titles[:1] + meta.descriptions[:1])[:600].lower().split()
-    topic = {word.strip(_PUNCTUATION) for word in stated if len(word) > 4}
-    rows = []
+    stated = _words(" ".join(meta.titles[:1] + meta.descriptions[:1])[:600])
+    topic = {word for word in stated if len(word) > 4}
+    telling = topic | _APPEALS | _READER | _CREDITS
+    rows: list[tuple[float, ...]] = []
     for block in scored:
         text = block.text
-        used = {word.strip(_PUNCTUATION) for word in text[:300].lower().split()}
+        used = telling.intersection(_words(text[:300]))
         rows.append((
             ends_sentence(text), text.endswith(("...", "…", "…]")), text[-1] == ":",
             text[-1] in "!?", text[0] in '"“„«‘', text.isupper(), "," in text, "|" in text,
