@@ -43,8 +43,6 @@ _READER = _listed("you your du dich dir dein deine euch ihnen ihre vous votre vo
 _CREDITS = _listed("""
     © copyright reserved reservados photo foto fotos bild image getty credit quelle
 """)
-    "© copyright reserved reservados photo foto fotos bild image getty credit quelle"
-)
 _KINDS = (
     {"p"}, HEADINGS, {"li", "dd", "dt"}, {"table"}, {"blockquote", "pre"}, {"article"}, {"main"},
     {"header"}, {"form"}, {"figure"}, {"aside", "footer"},
