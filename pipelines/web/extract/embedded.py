@@ -30,8 +30,9 @@ _MAX_TAGS = 5_000
 
 def is_paid(meta: Metadata) -> bool:
     tier = meta.tags.get("article:content_tier", "").lower()
-    marks = (str(thing.get("isAccessibleForFree")).lower() for thing in meta.things)
-    return tier in ("locked", "metered") or "false" in marks
+    marks = [thing.get("isAccessibleForFree") for thing in meta.things]
+    marks.append(meta.tags.get("isaccessibleforfree"))
+    return tier in ("locked", "metered") or any(str(x).lower().endswith("false") for x in marks)
 
 
 def embedded_body(tree: LexborHTMLParser, meta: Metadata, title: str, opening: str) -> list[str]:
