@@ -122,6 +122,7 @@ def test_shuffled_and_shifted_letters_are_scrambled(seed):
         (URL, f'<p>1 <a href="{URL}/2/">2</a></p>', "partial"),
         (f"{URL}.html", pager(f"{URL}-2.html", "Weiter"), "partial"),
         (f"{URL}?id=4", pager("?id=4&amp;page=2"), "partial"),
+        (f"{URL}-12", pager("?page=2", "2"), "partial"),
         (f"{URL}?page=2", f'<p><a href="{URL}">1</a> 2</p>', "later_page"),
         (URL, pager("/news/bridge-closes", "Bridge closes for a week"), None),
         ("https://paper.example/news/7", pager("/news/8", "Next"), None),

@@ -296,7 +296,7 @@ def _numbered(url: str) -> list[tuple[str, int]]:
         return re.sub(r"^\w+://(?:www\.)?|/(?=\?|$)", "", re.sub(r"[?&]+", "?", address))
 
     readings = [(bare(url), 1)]
-    if match := _PAGE_NUMBER.search(url):
+    for match in _PAGE_NUMBER.finditer(url):
         readings.append(
             (bare(url[: match.start()] + url[match.end() :]), int(match[1] or match[2]))
         )
