@@ -12,8 +12,6 @@ from itertools import chain, islice
 from operator import length_hint
 from typing import TypeVar
 
-import loky
-
 from pipelines.console import log
 from pipelines.errors import NewssumError
 
@@ -30,11 +28,17 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 def job_count(jobs: int | None) -> int:
     if jobs is not None and jobs < 1:
         raise NewssumError(f"--jobs must be 1 or more, not {jobs}.")
-    return jobs or loky.cpu_count()
+    if jobs:
+        return jobs
+    import loky
+
+    return loky.cpu_count()
 
 
 @contextmanager
 def process_pool(jobs: int) -> Iterator[Executor]:
+    import loky
+
     # Unlike the standard pool, loky neither forks a threaded process nor re-runs the user's script.
     pool = loky.ProcessPoolExecutor(
         jobs, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD

@@ -7,8 +7,6 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote_plus, urlencode
 
-from pipelines.web.records import BadBody
-
 if TYPE_CHECKING:
     # The extractor reads addresses too, and its processes start faster without the HTTP library.
     from pipelines.web.records import Response
@@ -148,6 +146,8 @@ def is_capture(response: Response) -> bool:
 
 
 def is_exclusion(response: Response) -> bool:
+    from pipelines.web.records import BadBody
+
     if is_capture(response) or response.status not in (200, 403, 451):
         return False
     # A listed address may hold any word.
@@ -163,6 +163,8 @@ def is_exclusion(response: Response) -> bool:
 
 def parse_index(response: Response) -> list[Capture] | None:
     """The 200 captures in an index answer, or None if it is something else, like an outage page."""
+    from pipelines.web.records import BadBody
+
     if response.status != 200:
         return None
     try:
