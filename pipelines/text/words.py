@@ -11,11 +11,16 @@ _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
     "\uf900-\ufaff\uff66-\uff9f]"
 )
+# Latin-1 and common marks, which most Western news keeps to, can be cut byte by byte.
+_BEYOND_LATIN = re.compile("[^\0-\xb6\xb8-\xff\u2010-\u205e€]")
+_FOLD = bytes(ord(c.lower()) if c.isalnum() else 32 for c in map(chr, range(256)))
 
 
 def words(text: str) -> list[str]:
     """Lower-cased words and numbers, without punctuation. Catalan's l·l stays in one word."""
     text = text.replace("\xad", "")  # a soft hyphen is invisible, and parts no word
+    if not _BEYOND_LATIN.search(text):
+        return text.encode("latin-1", "replace").translate(_FOLD).decode("latin-1").split()
     return word_pattern().findall(unicodedata.normalize("NFC", text).lower())
 
 

@@ -62,7 +62,7 @@ def full_text(article: Row) -> str:
 
 def extractor_versions() -> dict[str, str]:
     """The versions of the libraries that shape an extracted text, which a release records."""
-    libraries = ("newssum", "selectolax", "trafilatura", "chardet", "pypdfium2")
+    libraries = ("newssum", "selectolax", "chardet", "pypdfium2")
     return {name: version(name) for name in libraries}
 
 

@@ -210,9 +210,9 @@ def test_addresses_in_a_release_get_the_guards(web):
 def test_other_extractor_is_named_and_a_damaged_release_refused(web):
     release(wikinews(web, 1))
     ledger = json.loads(Path("release/ledger.json").read_text())
-    ledger["extractor"]["trafilatura"] = "0.1"
+    ledger["extractor"]["selectolax"] = "0.1"
     Path("release/ledger.json").write_text(json.dumps(ledger))
-    assert "trafilatura 0.1 (here" in again(web).ledger["warnings"][-1]
+    assert "selectolax 0.1 (here" in again(web).ledger["warnings"][-1]
     with pytest.raises(NewssumError, match="original build"):
         rebuild("release", "out")
     Path("release/en/train-00000.parquet").write_bytes(b"PAR1")
