@@ -122,10 +122,12 @@ def test_workers_and_neighbours_change_nothing():
     assert list(system.summarize(examples + examples[::-1])) == alone + alone[::-1]
 
 
-def test_a_dead_worker_is_a_plain_error():
-    system = replace(loaded("lead", jobs=2), select=lambda _: os._exit(1))
+def test_a_dead_worker_is_a_plain_error(monkeypatch):
+    monkeypatch.setattr("pipelines.stages.workers._WORKER_START_SECONDS", -1)
+    here = os.getpid()
+    system = replace(loaded("lead", jobs=2), select=lambda _: os.getpid() == here or os._exit(1))
     with pytest.raises(NewssumError, match=r"A worker died.*fewer --jobs"):
-        list(system.summarize([STORY] * 10_000))
+        list(system.summarize([STORY] * 40_000))
 
 
 @pytest.mark.parametrize("name", ["", "Lead", "lead:3", "kmeans", "kmeans:"])
