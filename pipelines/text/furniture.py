@@ -24,25 +24,30 @@ SAMPLE = 2000  # `learn` reads at most this many articles
 _EXAMINED = 40  # sentences that stand for all those with one key
 _EDGE = 3  # sentences at each end that are looked up by shape too
 _LONGEST = 600  # characters in a pattern
+_HEADLINE = 200  # characters at most
 _STACKED = 4  # stamps, one after another
 _CUTS = (3, 6, 12, 24, -6, -12, -24)  # a key is so many first or last bytes; 0 is the shape
 
 _FIRM = "。！？।؟۔။።։"
 _STOPS = tuple(".!?…" + _FIRM)
 _QUOTES = "\"'“‘«„「"
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_UNSPACED_LETTERS = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+_UNSPACED = _UNSPACED_LETTERS + "\u3040-\u30ff\u3400-\u9fff"
 _CASELESS = "\u05d0-\u05ea\u0620-\u065f\u066e-\u06d3\u0900-\u0963\u0971-\u0dff\u10d0-\u10ff"
 _CASELESS += "\u1200-\u135f\uac00-\ud7af"
 _BREAK = re.compile(
-    rf"""[\n.!?…{_FIRM}](?:
+    rf"""[\n.!?…{_FIRM})\]）】](?:
         (?<=\n)\s*+
+      | (?<=[)\]）】])(?<![.!?…].)\s*+(?P<bracket>)
+        (?=[{_QUOTES}¿¡]?[{UPPER}{_CASELESS}{_UNSPACED}])
       | (?<=[{_FIRM}])[”’」』）]*+\s*+
-      | (?<!\b[^\W\d]\.)(?<!\b[{UPPER}][{LOWER}]\.)(?!(?<=\b\w{{3}}\.)\ \d)
-        (?:["”’»)]*+\s++(?![{LOWER}])|(?=[©\[(*|>→{_CASELESS}{_UNSPACED}]))
+      | (?<![)\]）】])(?<!\b[^\W\d]\.)(?<!\b[{UPPER}][{LOWER}]\.)(?!(?<=\b\w{{3}}\.)\ \d)
+        ["”’»)\]]*+(?:\s++(?![{LOWER}])|(?=[©\[(*|>→{_CASELESS}{_UNSPACED}]))
     )""",
     re.VERBOSE,
 )
 _TOKEN = re.compile(rf"[{UPPER}]?[{LOWER}]+|[{UPPER}]+(?![{LOWER}])|[{_CASELESS}]+|\d+|\S")
+_LETTER_PAIR = re.compile(rf"(?=([{_UNSPACED_LETTERS}]{{2}}))")
 _WORD = rf"[{LOWER}]++"
 _CAPITAL = rf"(?:[{UPPER}]{_WORD}|[{UPPER}]+(?![{LOWER}])(?:\.(?<!\w\w\.))?)"
 _FIELD = re.compile(
@@ -51,10 +56,10 @@ _FIELD = re.compile(
           (?:\ ?[ap]\.m\.|\ ?[AP]M|(?:\.?\ |['’]|){_WORD}(?:[ '’]{_WORD})?)?)
       | (?P<name>{_CAPITAL}(?:(?:[ '’-]?|\ (?:[{LOWER}]{{1,3}}[ '’]){{1,2}}){_CAPITAL})*+)
       | (?P<caseless>[{_CASELESS}]++(?:\ [{_CASELESS}]++){{0,4}}|[{_UNSPACED}]{{1,12}})
-      | {_WORD} | \n | (?<=[{_UNSPACED}])\  | \S""",
+      | (?P<dots>\.\.(?!\.)) | {_WORD} | \n | (?<=[{_UNSPACED}])\  | \S""",
     re.VERBOSE,
 )
-_MASKS = {"address": "@", "date": "0", "name": "A", "caseless": "a"}
+_MASKS = {"address": "@", "date": "0", "name": "A", "caseless": "a", "dots": "."}
 _CAPITALS = re.compile(_CAPITAL)
 _OPENING = re.compile(rf"[{_QUOTES}¿¡]*+[{UPPER}][{LOWER}]*+")
 _LABEL = re.compile(r"[^:：|>»→]{2,50}(?:[:：|→]|>+|(?<= )»)(?![\d/])")
@@ -73,10 +78,15 @@ class _Pattern(NamedTuple):
     stop: bool  # whether it ends as a sentence does
     lead: int  # the length of a lead-in that a headline follows, or 0
     anywhere: bool = False  # or only where nothing but furniture parts it from an end
+    named: bool = False  # whether a name follows the lead-in, and no headline
 
     @property
     def id(self) -> str:
         return f"{_hash(repr(self[:3])):08x}"
+
+    def closes(self, stop: bool) -> bool:
+        """Whether it is distinct enough to be cut from the end of a sentence."""
+        return not stop if self.lead else self.stop == stop and len(self.fixed) > 2
 
 
 @dataclass(frozen=True)
@@ -105,6 +115,14 @@ class Furniture:
         for pattern in self.patterns:
             index.setdefault(pattern.cut, {}).setdefault(pattern.key, []).append(pattern)
         return index
+
+    @cached_property
+    def _closing_cuts(self) -> list[list[int]]:
+        """For a last sentence with no stop, and for one with a stop."""
+        return [
+            sorted({p.cut for p in self.patterns if p.closes(stop)}, reverse=True)
+            for stop in (False, True)
+        ]
 
     @cached_property
     def _inner_cuts(self) -> set[int]:
@@ -177,6 +195,8 @@ def _shapes(text: str) -> Iterator[tuple[int, re.Match[str]]]:
             return
         shape = _hash(_MASKS.get(field.lastgroup or "") or field[0], shape)
         yield shape, field
+        if not count and field.lastgroup == "name":
+            yield _hash(field[0].partition(" ")[0], shape), field  # "By Ann Lee" is not any name
         if field[0] == "\n":
             return
 
@@ -204,7 +224,7 @@ def _stamp_end(field: re.Match[str], starters: frozenset[int]) -> int:
             glued = text[at - 3 : at].isalpha() and not text[at - 3 : at].istitle()
             if glued or (_hash(word[0]) in starters and text[at - 1] not in "-'’"):
                 return at
-        if rest[:1] not in _QUOTES:
+        if rest and rest[0] not in _QUOTES:
             return words[2].start() if len(words) > 2 and text[words[2].start() - 1] == " " else 0
     if field[0] in _QUOTES + "¿¡(,，、（" or (
         field[0] in "-/" and text[end - 2 : end + 1][::2].isalpha()
@@ -216,6 +236,7 @@ def _stamp_end(field: re.Match[str], starters: frozenset[int]) -> int:
 
 def _without_patterns(text: str, furniture: Furniture, removed: dict[str, str]) -> str:
     units = _units(text)
+    _part_closing(units, furniture)
     found: dict[int, _Pattern] = {}
     for order in (range(len(units)), range(len(units) - 1, -1, -1)):
         for at in order:
@@ -229,7 +250,11 @@ def _without_patterns(text: str, furniture: Furniture, removed: dict[str, str]) 
                 found[at] = pattern
     for at, pattern in sorted(found.items()):
         unit, kept = units[at], ""
-        if pattern.lead and _has_stop(unit):
+        if pattern.named:
+            kept = unit[_name_end(unit, pattern.lead, furniture.starters) :]
+        elif pattern.lead and len(unit) > pattern.lead + _HEADLINE and not _has_stop(unit):
+            continue  # a paragraph in a script that has no stops
+        elif pattern.lead and _has_stop(unit):
             following = units[at + 1] if at + 1 < len(units) else ""
             if "\n" not in unit and following and not _has_stop(following) and len(following) < 120:
                 unit, units[at + 1] = unit + following, ""  # a headline of two sentences
@@ -245,6 +270,28 @@ def _without_patterns(text: str, furniture: Furniture, removed: dict[str, str]) 
     return "".join(units).strip()
 
 
+def _part_closing(units: list[str], furniture: Furniture) -> None:
+    """Part a closing from news that ends with no stop, as an address or a signature does."""
+    for at in range(len(units) - 1, -1, -1):
+        unit = units[at]
+        if _match(unit, furniture, furniture._index):
+            continue
+        stop = _has_stop(unit)
+        cuts = furniture._closing_cuts[stop]
+        for word in reversed([*_CAPITALS.finditer(unit, max(1, len(unit) - 200))] if cuts else []):
+            pattern = _match(unit[word.start() :], furniture, cuts)
+            if pattern and pattern.closes(stop):
+                units[at : at + 1] = unit[: word.start()], unit[word.start() :]
+                break
+        return
+
+
+def _name_end(unit: str, start: int, starters: frozenset[int]) -> int:
+    """Where the news begins after a name at `start`, or 0 if that cannot be told."""
+    field = _FIELD.search(unit, start)
+    return _stamp_end(field, starters) if field and field.lastgroup == "name" else 0
+
+
 def _headline_end(unit: str, pattern: _Pattern, starters: frozenset[int]) -> int:
     """A headline has no stop, so the sentence that it seems to be may hold news as well."""
     if closer := {"[": "]", "(": ")"}.get(unit[0]):
@@ -257,8 +304,8 @@ def _headline_end(unit: str, pattern: _Pattern, starters: frozenset[int]) -> int
             return at
         if _hash(word[0]) in starters and before.rstrip()[-1:] not in (":", "-", *_QUOTES[2:5]):
             return at - (before[1:] == ' "')
-    if not _LABEL.match(unit):
-        return pattern.lead
+    if not _LABEL.match(unit) or unit.lower() == unit.upper():
+        return pattern.lead  # without capitals, nothing shows where the news begins
     if len(unit) - pattern.lead < 130:
         return len(unit)
     return next((word.start() for word in words if word.start() > pattern.lead + 40), pattern.lead)
@@ -266,9 +313,9 @@ def _headline_end(unit: str, pattern: _Pattern, starters: frozenset[int]) -> int
 
 def _match(unit: str, furniture: Furniture, cuts: Iterable[int]) -> _Pattern | None:
     unit = unit.strip()
-    masked = _masked(unit)
+    masked, index = _masked(unit), furniture._index
     for cut in cuts:
-        for pattern in furniture._index[cut].get(_key(unit, masked, cut), ()):
+        for pattern in index[cut].get(_key(unit, masked, cut), ()):
             if _fits(unit, pattern):
                 return pattern
     return None
@@ -291,12 +338,18 @@ def _key(unit: str, masked: bytes, cut: int) -> int:
 
 def _units(text: str) -> list[str]:
     """Sentences and lines, each with the space after it: rougher and faster than `sentences`."""
-    ends = [found.end() for found in _BREAK.finditer(text)]
-    return [text[a:b] for a, b in zip([0, *ends], [*ends, len(text)], strict=True) if a < b]
+    units, start = [], 0
+    for found in _BREAK.finditer(text):
+        # A closing bracket ends only what an opening one began.
+        if not found.lastgroup or text[start] in "([（【":
+            units.append(text[start : (start := found.end())])
+    return [*units, text[start:]] if start < len(text) else units
 
 
 def _tokens(unit: str) -> set[str]:
-    return {"0" if token.isdigit() else token for token in _TOKEN.findall(unit)}
+    # Any long line of Thai holds most of the alphabet, so there pairs of letters stand for words.
+    found = _TOKEN.findall(unit) + _LETTER_PAIR.findall(unit)
+    return {"0" if token.isdigit() else token for token in found}
 
 
 def _has_stop(unit: str) -> bool:
@@ -326,7 +379,7 @@ def learn(texts: Iterable[str]) -> Furniture:
     articles = _distinct(_units(repair(text).strip()) for _, text in sample)
     starters = _starters(articles[:200])
     stamps = _learn_stamps(articles, starters)
-    return Furniture(stamps, _learn_patterns(articles), starters)
+    return Furniture(stamps, _learn_patterns(articles, starters), starters)
 
 
 def _distinct(articles: Iterable[list[str]]) -> list[list[str]]:
@@ -397,19 +450,19 @@ def _is_stamp(fields: list[re.Match[str]], articles: int, starters: frozenset[in
     stamps = [stamp for stamp, _ in cuts]
     if _most(_has_stop(stamp) and len(_CONTENT.findall(stamp.lower())) > 3 for stamp in stamps):
         return False  # whole sentences must pass the tests for patterns
+    pairs = Counter(pair for stamp in stamps for pair in set(_LETTER_PAIR.findall(stamp)))
+    if sum(count for count in pairs.values() if count < len(stamps) / 2) > 12 * len(stamps):
+        return False  # in Thai, more than a name changes: this is the first phrase of the news
     marked = _most(bool(re.search(r"[\d|/()（）·•:：@©–—]| -|\.-", stamp)) for stamp in stamps)
     common = Counter(word for stamp in stamps for word in _tokens(stamp) if word.isalpha())
     worded = max(common.values(), default=0) >= 0.8 * len(stamps)
     if _most(rest.lstrip(" \xa0")[:1] == "\n" for _, rest in cuts):
         return (marked and (worded or share >= 0.05)) or share >= 0.3
-    lines = [rest.partition("\n") for _, rest in cuts]
-    if sum(bool(end) and not _has_stop(line) for line, end, _ in lines) > len(lines) / 2:
+    lines = [rest.partition("\n") for _, rest in cuts if rest.lstrip(" \xa0")[:1] != "\n"]
+    if sum(bool(end) and not _has_stop(line) for line, end, _ in lines) > len(cuts) / 2:
         return False  # only the start of a line of furniture
     if last.lastgroup == "name":
-        clear = _most(
-            stamp[-1] != " " or _hash(_TOKEN.findall(rest[:20])[0]) in starters
-            for stamp, rest in cuts
-        )
+        clear = sum(s[-1] != " " or _opens_sentence(r, starters) for s, r in cuts) > 0.4 * len(cuts)
         return (marked or worded) and share >= 0.1 and (clear or (marked and worded))
     if last.lastgroup == "caseless":
         return False
@@ -429,12 +482,12 @@ def _most(truths: Iterable[bool]) -> bool:
 _Place = tuple[int, int]  # an article, and a sentence in it
 
 
-def _learn_patterns(articles: list[list[str]]) -> tuple[_Pattern, ...]:
+def _learn_patterns(articles: list[list[str]], starters: frozenset[int]) -> tuple[_Pattern, ...]:
     articles = [[unit.strip() for unit in units] for units in articles]
     candidates: dict[_Pattern, list[_Place]] = {}
     for key, places in _groups(articles):
         examined = [articles[a][at] for a, at in places[:: len(places) // _EXAMINED + 1]]
-        if pattern := _template(key, examined):
+        if pattern := _template(key, examined, starters):
             places = [(a, at) for a, at in places if _fits(articles[a][at], pattern)]
             if len({a for a, _ in places}) >= _enough(len(articles), 0.002):
                 candidates[pattern] = places
@@ -445,15 +498,25 @@ def _learn_patterns(articles: list[list[str]]) -> tuple[_Pattern, ...]:
         for a, units in enumerate(articles if candidates else ())
     ]
     patterns, taken = [], set[_Place]()
+    refused = []
     # The widest first, and of those the strictest. What they cover needs no second pattern.
     for pattern in sorted(
         candidates, key=lambda p: (-len(candidates[p]), bool(p.lead), not p.cut, -len(p.fixed), p)
     ):
         places = candidates[pattern]
-        if not taken.issuperset(places) and (
-            placed := _placed(pattern, places, articles, outer, news)
-        ):
+        if taken.issuperset(places):
+            continue
+        if placed := _placed(pattern, places, articles, outer, news):
             patterns.append(placed)
+            taken.update(places)
+        elif pattern.cut and not pattern.lead:
+            refused.append(pattern)
+    # An appeal's second sentence is known by the first, which it always follows.
+    inner = taken - outer
+    for pattern in refused:
+        places = candidates[pattern]
+        if not taken.issuperset(places) and all((a, at - 1) in inner for a, at in places):
+            patterns.append(pattern._replace(anywhere=True))
             taken.update(places)
     return tuple(patterns)
 
@@ -484,12 +547,22 @@ def _groups(articles: list[list[str]]) -> Iterator[tuple[_Key, list[_Place]]]:
                 yield (cut, _key(units[first], masked[first], cut)), [places[i] for i in members]
 
 
-def _template(key: _Key, units: list[str]) -> _Pattern | None:
+def _template(key: _Key, units: list[str], starters: frozenset[int]) -> _Pattern | None:
     """What these sentences share, if it is most of each or a lead-in."""
     stop = _has_stop(units[0])
     if key[0] > 0 and (lead := _lead_in(units, stop)):
-        fixed = _short_hashes(_tokens(lead), key[1])
-        return _Pattern(*key, tuple(sorted(fixed)), _LONGEST, stop, len(lead))
+        rests = [unit[len(lead) :].lstrip() for unit in units if unit.startswith(lead)]
+        opening = sum(_opens_sentence(rest, starters) for rest in rests) / len(rests)
+        after_name = sum(
+            _opens_sentence(rest[end:], starters)
+            for rest in rests
+            if (end := _name_end(rest, 0, starters))
+        ) / len(rests)
+        named = stop and opening < 0.1 and after_name > 0.35
+        # Names follow "The president of". Only what follows a whole line is as varied as news.
+        if named or opening > 0.25 or not stop or _LABEL.match(lead):
+            fixed = tuple(sorted(_short_hashes(_tokens(lead), key[1])))
+            return _Pattern(*key, fixed, _LONGEST, stop, len(lead), named=named)
     few = units[:: len(units) // 4 + 1]
     if stop and Counter(w for unit in few for w in set(unit.split())).total() > 12 * len(few):
         shared = Counter(word for unit in few for word in _tokens(unit))
@@ -526,10 +599,10 @@ def _lead_in(units: list[str], stop: bool) -> str:
     lead = max(starts, key=len)
     if label := _LABEL.match(lead):
         lead = label[0]
-    elif not (len(lead.encode(errors="replace")) >= (20 if stop else 9) and " " in lead.strip()):
+    elif not (len(lead.encode(errors="replace")) >= 9 and (" " in lead.strip() or lead.isupper())):
         return ""
     elif not lead.endswith(" "):
-        lead = lead if stop else lead[: lead.rindex(" ")]
+        lead = lead if stop else lead.rpartition(" ")[0]
     rests = [unit[len(lead) :].lstrip() for unit in units if unit.startswith(lead)]
     if len(set(rests)) < 0.5 * len(rests) or not _most(
         len(rest.encode(errors="replace")) > 24 for rest in rests
@@ -539,15 +612,12 @@ def _lead_in(units: list[str], stop: bool) -> str:
         return ""  # He added: "..."
     if not _most(not rest[:1].islower() for rest in rests):
         return ""
-    if stop and not label:
-        # Names follow "The president of". Only what follows a whole line is as varied as news.
-        firsts = [rest.partition(" ")[0] for rest in rests]
-        return (
-            lead
-            if sum(len(first) < 4 and first.istitle() for first in firsts) > len(firsts) / 4
-            else ""
-        )
     return lead
+
+
+def _opens_sentence(text: str, starters: frozenset[int]) -> bool:
+    word = _CAPITALS.match(text)
+    return word is not None and _hash(word[0]) in starters
 
 
 def _outer(articles: list[list[str]], recurring: set[_Place]) -> Iterator[_Place]:
@@ -579,8 +649,10 @@ def _placed(
     plain = not pattern.lead and not re.search(r"[^\w\s,.'’-]", example)
     if pattern.lead:
         inner = 0.04 if pattern.stop else 0.005
+    elif prose and example.endswith(("?", "!", "？", "！")):
+        inner = 0.08  # news seldom asks or exclaims
     else:
-        inner = 0.27 if prose else 0.05 if plain else 0.01
+        inner = 0.18 if prose else 0.05 if plain else 0.01
     if pattern.cut and len(holders) >= _enough(len(articles), inner):
         varied = len(set(units)) > len(units) / 2
         if not (

@@ -16,7 +16,7 @@ _ENTITY = re.compile(r"&(?:amp;)*+(#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|[A-Za-z]\w{1,9
 # Each match is the first character of what may be a new paragraph. To begin with one class of
 # characters lets the search skip the rest of the text quickly.
 _JOINT = re.compile(
-    rf"""[{UPPER}¿¡«“‘"•▪●►\d–—-](?<=\S.)(?:
+    rf"""[{UPPER}¿¡«“‘"•▪●►0-9–—-](?<=\S.)(?:
         (?<=[{LOWER}.!?…"”’»)\]\d][{UPPER}])
       | (?<=[{UPPER}]{{5}})(?=[{LOWER}])
       | (?<=[.!?…][«“‘"])(?=[{UPPER}¿¡])
@@ -28,6 +28,8 @@ _JOINT = re.compile(
     re.VERBOSE,
 )
 _SPACED_BULLET = re.compile(r"(?<=[.!?:;]) +(?=[•▪●►])")
+# Most joints are a word, a stop and a capitalised word, which need no closer look.
+_PLAIN_BREAK = re.compile(rf"(?<=[{LOWER}]{{5}}\.)[{UPPER}][{LOWER}]*+ ")
 _WORD = re.compile(r"\w*")
 _LAST_WORD = re.compile(r"[^\W\d_]*")  # matched against reversed text
 _ADDRESS = re.compile(r"://|www\.|[@#=_\\]|\.[a-z]{2,4}/")
@@ -35,10 +37,7 @@ _TIME_OR_YEAR = re.compile(r"(?:\d[:.]\d\d ?h?|\b(?:19|20)\d\d)$")
 
 
 def repair(text: str, separator: str = "\n") -> str:
-    """Decode left-over entities, and put `separator` at lost breaks: " " suits a summary.
-
-    On one line only a stop shows a break, so there a piece that has none gains one.
-    """
+    """Decode left-over entities, and put `separator` at lost breaks: " " suits a summary."""
     if "&" in text:
         text = _ENTITY.sub(_decoded, text)
     if "•" in text or "▪" in text or "●" in text or "►" in text:
@@ -47,8 +46,7 @@ def repair(text: str, separator: str = "\n") -> str:
     for joint in _JOINT.finditer(text):
         at = joint.start()
         if _is_break(text, at, start):
-            bare = separator == " " and text[at - 1].isalnum()
-            pieces.append(text[start:at] + "." * bare)
+            pieces.append(text[start:at])
             start = at
     return separator.join([*pieces, text[start:]])
 
@@ -62,6 +60,8 @@ def _decoded(entity: re.Match[str]) -> str:
 def _is_break(text: str, at: int, start: int) -> bool:
     """Whether a paragraph begins at `at`. The one before it began at `start`, or later."""
     first = text[at]
+    if _PLAIN_BREAK.match(text, at):
+        return True
     left = text[max(at - 80, start) : at].rpartition(" ")[2]
     if first in "•▪●►¿¡":
         return True

@@ -98,6 +98,24 @@ TUNED = {
             "(Photo by {name}/Northern Images)",
             "This article was first published on {date}.",
         ),
+        (
+            "Posted {digits} at {time} by {name}",
+            "Enjoying this story? Become a member for {n} dollars a year.",
+            "More from {place}: {headline}",
+        ),
+        ("{n} min read", "Story continues below advertisement", "Share this with your friends"),
+    ],
+    "es": [
+        (
+            "{name} / {place}",
+            "Recibe cada mañana nuestro boletín en tu correo.",
+            "Con información de {name} desde {place}",
+        ),
+        (
+            "Redacción | {long}",
+            "Imagen de archivo cedida por {name}",
+            "Lee además: {headline}",
+        ),
     ],
 }
 SET_ASIDE = {

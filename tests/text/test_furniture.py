@@ -14,8 +14,9 @@ def test_real_stamps_and_glue_go():
     assert found["glued"] <= 0.05
 
 
-def test_planted_lines_go_and_the_news_stays():
-    left, stay = planted(TUNED, "\n", shares=[1])
+@pytest.mark.parametrize("joint", ["\n", " ", ""])
+def test_planted_lines_go_and_the_news_stays(joint):
+    left, stay = planted(TUNED, joint, shares=[1])
     assert left <= 0.05
     assert stay >= 0.99
 
@@ -39,6 +40,60 @@ def test_a_sentence_of_a_running_story_stays():
     assert all(news in clean(text, furniture).text for text in texts[:12])
 
 
+@pytest.mark.parametrize("joint", ["\n", " ", ""])
+@pytest.mark.parametrize("line", ["欢迎订阅本报的每日新闻简报。", "（图片来源：{}）"])
+def test_a_script_without_case_or_spaces(joint, line):
+    rng = random.Random(0)
+
+    def han(least, most):
+        return "".join(chr(rng.randrange(0x4E00, 0x5600)) for _ in range(rng.randint(least, most)))
+
+    def news():
+        return "".join(f"{han(5, 20)}，{han(5, 20)}。" for _ in range(4))
+
+    own = [(news(), news()) for _ in range(50)]
+    texts = [
+        joint.join(
+            [
+                f"北方社{han(2, 3)}{rng.randint(1, 12)}月电（记者{han(2, 3)}）",
+                first,
+                line.format(han(2, 4)),
+                second,
+                f"责任编辑：{han(2, 3)}",
+            ]
+        )
+        for first, second in own
+    ]
+    furniture = learn(texts)
+    assert ["".join(clean(t, furniture).text.split()) for t in texts] == list(map("".join, own))
+
+
+@pytest.mark.parametrize("joint", ["\n", " "])
+def test_news_stays_in_a_script_without_stops(joint):
+    rng = random.Random(0)
+    letters = [chr(code) for code in range(0xE01, 0xE2E)]
+    own = [" ".join("".join(rng.choices(letters, k=40)) for _ in range(6)) for _ in range(50)]
+    texts = [f"เผยแพร่ {rng.randint(1, 28)}/5/2563{joint}{text}" for text in own]
+    furniture = learn(texts)
+    for news, text in zip(own, texts, strict=True):
+        assert news in clean(text, furniture).text
+
+
+def test_a_dateline_with_a_doubled_stop_goes():
+    own = real_articles("ca")[:50]
+    furniture = learn(f"MADRID.- {text}" for text in own)
+    assert clean("MADRID..- El paro baja.", furniture).text == "El paro baja."
+
+
+def test_repair_adds_only_white_space():
+    rng = random.Random(0)
+    parts = ["inversores", "La", "ONU", "2016", ".", "?", "«", "»", "•", " ", "firma", "-"]
+    for _ in range(500):
+        text = "".join(rng.choices(parts, k=12))
+        for separator in " \n":
+            assert "".join(repair(text, separator).split()) == "".join(text.split())
+
+
 def test_a_pasted_headline_and_standfirst_go():
     title, summary = "The bridge opens at last", "It took nine years to build."
     text = f"{title}\n{summary}Cars crossed it on Monday."
@@ -47,7 +102,7 @@ def test_a_pasted_headline_and_standfirst_go():
 
 def test_breaks_and_entities_are_restored():
     assert repair("It ended.Then R&amp;D began.•One") == "It ended.\nThen R&D began.\n•One"
-    assert repair("Buscan inversoresLa firma crece", " ") == "Buscan inversores. La firma crece"
+    assert repair("Buscan inversoresLa firma crece", " ") == "Buscan inversores La firma crece"
 
 
 @pytest.mark.parametrize(
