@@ -124,8 +124,8 @@ def test_workers_and_neighbours_change_nothing():
 
 def test_a_dead_worker_is_a_plain_error(monkeypatch):
     monkeypatch.setattr("pipelines.stages.workers._WORKER_START_SECONDS", -1)
-    here = os.getpid()
-    system = replace(loaded("lead", jobs=2), select=lambda _: os.getpid() == here or os._exit(1))
+    here, lead = os.getpid(), loaded("lead", jobs=2)
+    system = replace(lead, select=lambda s: lead.select(s) if os.getpid() == here else os._exit(1))
     with pytest.raises(NewssumError, match=r"A worker died.*fewer --jobs"):
         list(system.summarize([STORY] * 40_000))
 
