@@ -1,7 +1,9 @@
 """Pages, cards and tables in which other people's text stays text."""
 
 import re
+from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -37,6 +39,13 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
+def cut_at(text: str, *layers: Sequence[Sequence[int]]) -> Iterator[tuple[Any, ...]]:
+    """The text in pieces, each followed by whether it lies within a span of each layer."""
+    edges = {edge for layer in layers for span in layer for edge in span[:2]}
+    for start, end in pairwise(sorted({0, len(text), *edges})):
+        yield text[start:end], *(any(s[0] <= start < s[1] for s in layer) for layer in layers)
+
+
 def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(**values)
 
@@ -55,4 +64,5 @@ def _environment() -> "Environment":
     )
     environment.filters["count"] = "{:,.0f}".format
     environment.filters["markdown"] = lambda value: markdown_text(str(value))
+    environment.globals["cut_at"] = cut_at
     return environment
