@@ -15,6 +15,7 @@ from pipelines.cli.options import Jobs, Json, Seed
 from pipelines.cli.show import counts_line, show_json, show_lines, show_table
 from pipelines.config import WORK
 from pipelines.console import log
+from pipelines.metrics.metric import Scoring
 from pipelines.rendering import one_line
 
 if TYPE_CHECKING:
@@ -108,6 +109,31 @@ def report(
         del widths[1]  # names stay on the left
         show_table(table.header, [list(map(str.rjust, row, widths)) for row in table.rows])
     print(f"Report: {folder / REPORT}")
+
+
+@options.passed_on(scoring=Scoring)
+def annotate(
+    keywords: options.Keywords,
+    folder: Annotated[Path, Argument(metavar="DIR", help="A dataset folder.")],
+    metrics: Annotated[
+        list[str], Option(help="Of support, salience, abstractivity, length and py:module:name.")
+    ],
+    split: Annotated[list[str] | None, Option(help="Splits to score.  [default: all]")] = None,
+    lang: Annotated[list[str] | None, Option(help="Languages to score.  [default: all]")] = None,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Drop these metrics' earlier scores, in every split.")
+    ] = False,
+    device: options.Device = None,
+    jobs: Annotated[
+        int | None, Option(min=1, help="Worker processes.  [default: every core; 1 with a model]")
+    ] = None,
+    scheduler: options.Scheduler = None,
+    as_json: Json = False,
+) -> None:
+    """Score each row's summary against its documents, and add the scores as columns."""
+    from pipelines.report import annotating
+
+    annotating.annotate(**keywords)
 
 
 @options.passed_on()
