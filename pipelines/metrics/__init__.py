@@ -6,6 +6,8 @@ METRICS = {
     "rouge": "Rouge",
     "abstractivity": "Abstractivity",
     "bertscore": "BertScore",
+    "support": "Support",
+    "salience": "Salience",
     "length": "Length",
 }
 DEFAULT_METRICS = ("rouge", "abstractivity")

@@ -17,7 +17,7 @@ from pipelines.config import as_names, check_choice
 from pipelines.errors import NewssumError
 from pipelines.example import Example
 from pipelines.metrics import METRICS
-from pipelines.metrics.metric import Metric, Remark, Scoring, Value
+from pipelines.metrics.metric import Finding, Metric, Remark, Scoring, Value
 from pipelines.plugins import PREFIX, blaming, load_plugin, name_of
 
 MetricSpec = str | Metric | Callable[[str, Example], float | None]
@@ -105,6 +105,24 @@ class ChosenMetric:
     def rows(self, predictions: Sequence[str], examples: Sequence[Example]) -> np.ndarray:
         """[predictions, values]."""
         found: Any = (self.metric.score if self.ours else self._blamed)(predictions, examples)
+        return self._table(found, predictions, examples)
+
+    @property
+    def has_findings(self) -> bool:
+        return self.ours and type(self.metric).examine is not Metric.examine
+
+    def examine(
+        self, predictions: Sequence[str], examples: Sequence[Example]
+    ) -> tuple[np.ndarray, list[list[Finding]] | None]:
+        """`rows`, with each prediction's findings if the metric `has_findings`."""
+        if not self.has_findings:
+            return self.rows(predictions, examples), None
+        found, findings = self.metric.examine(predictions, examples)
+        return self._table(found, predictions, examples), findings
+
+    def _table(
+        self, found: Any, predictions: Sequence[str], examples: Sequence[Example]
+    ) -> np.ndarray:
         shape = len(predictions), len(self.keys)
         is_table = isinstance(found, np.ndarray) and found.shape == shape and found.dtype == float
         if is_table and not np.isinf(found).any():

@@ -8,6 +8,8 @@ from pipelines.config import PRESETS, check_choice
 from pipelines.example import Example
 
 QUALITY = "Quality"
+# From this score up, a sentence or a summary counts as backed by its sources.
+BACKED = 50
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,22 @@ class Remark(NamedTuple):
 
     passage: str
     note: str
+
+
+class Finding(NamedTuple):
+    """A score from 0 to 100 for the sentence `summary[start:end]`. It holds no text.
+
+    `evidence` has the nearest passages, best first, as (document number from 0, start, end).
+    """
+
+    start: int
+    end: int
+    score: float
+    evidence: tuple[tuple[int, int, int], ...]
+
+    @property
+    def backed(self) -> bool:
+        return self.score >= BACKED
 
 
 class Metric:
@@ -90,6 +108,12 @@ class Metric:
         """
         raise NotImplementedError("a Metric needs a method score(predictions, examples)")
 
+    def examine(
+        self, predictions: Sequence[str], examples: Sequence[Example]
+    ) -> tuple[Iterable[Any], list[list[Finding]] | None]:
+        """What `score` gives, with each prediction's findings if the metric judges sentences."""
+        return self.score(predictions, examples), None
+
     def explain(self, prediction: str, example: Example) -> Iterable[Remark]:
         """Remarks to show under one of the summaries that the report samples."""
         return ()
@@ -114,6 +138,12 @@ class Scoring:
         None, "A Hub name or a folder.  [default: multilingual BERT]"
     )
     bertscore_layer: int | None = _option(None, "[default: the model's tuned layer]", least=1)
+    support_model: str | None = _option(
+        None, "An entailment model for support.  [default: multilingual DeBERTa]"
+    )
+    embedding_model: str | None = _option(
+        None, "A sentence encoder for support and salience.  [default: multilingual MiniLM]"
+    )
     device: str | None = None
 
     def __post_init__(self) -> None:
