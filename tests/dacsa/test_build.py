@@ -244,7 +244,9 @@ def test_different_articles_under_one_address_all_stay():
 
 
 def test_release_is_imported_unchanged_unless_asked():
-    first = build([*corpus(a=30, b=30, c=10), pair(1, summary=SUMMARY + "..")], preset="paper")
+    first = build(
+        [*corpus(a=30, b=30, c=10), pair(1, summary=SUMMARY[:-1] + " y de...")], preset="paper"
+    )
     again = dacsa.build("again", "out", seed=9)
     assert (splits_of(again), list(again.rows())) == (splits_of(first), list(first.rows()))
     assert dropped(dacsa.build("clean", "out", refilter=True)) == {"summary_cut_off": 1}

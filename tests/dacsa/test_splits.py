@@ -83,7 +83,8 @@ def test_copies_of_rows_from_anywhere_up_the_chain_stay_out_of_other_splits():
     first = rows_of(build(corpus(a=30, b=30, c=10), "v1"))
     build(corpus(d=30, e=30), "v2", keep_splits="v1")
     copies = [copy_of(row, "z") for row in first]
-    third = build(copies + corpus(x=40, y=40), "v3", keep_splits="v2")
+    # Cleaning would take off the byline, and leave the very articles under a newspaper's new name.
+    third = build(copies + corpus(x=40, y=40), "v3", keep_splits="v2", clean=False)
     assert dropped(third) == {"copy_of_earlier_row": 70}
     assert_even(third, 0.7)
 

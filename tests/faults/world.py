@@ -16,7 +16,7 @@ PAGES = 48
 LASTING = {1: hostile.endless, 2: hostile.bomb, 3: hostile.loop}
 LASTING |= {number + 10: fault for number, fault in LASTING.items()}
 WRONG_CHARSET, ARCHIVED, LAST_ARCHIVED = 5, range(20, 30), 29
-ACCENTS = "Señor Muñoz left the café in São Paulo"
+ACCENTS = "señorío"
 CONFIG = """[network]
 host_delay = 0.0
 archive_rate = 500.0
@@ -37,7 +37,8 @@ def path_of(number):
 
 
 def page(number):
-    text = f"{prose(number, 9, version=1)} {ACCENTS}."
+    # Inside a sentence, since a sentence that every page had would be cleaned away.
+    text = f"{prose(number, 9, version=1)[:-1]} {ACCENTS}."
     standfirst = prose(number, 1, version=2)
     fields = {"title": headline(number), "standfirst": standfirst, "date": "2009-03-13"}
     return page_html(fields | {"text": text})
