@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dacsa.crawling.run import OutletReport, crawl
     from dacsa.filters import Filters as DacsaFilters
     from dacsa.recipe import build as build_dacsa
+    from pipelines.benchmark.correlation import Agreement, Comparison, Correlations, correlate
     from pipelines.benchmark.examples import export_test_set as export
     from pipelines.benchmark.intervals import Estimate
     from pipelines.benchmark.results import ResultRow, Results
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from pipelines.models.training.folder import Outcome
     from pipelines.release.publishing import Plan, publish
     from pipelines.release.rebuilding import rebuild
+    from pipelines.report.annotating import annotate
     from pipelines.report.dataset import report
     from pipelines.web.extract import ExtractedRow, Rules
     from pipelines.web.extract import extract_files as extract
@@ -45,10 +47,13 @@ if TYPE_CHECKING:
     from wikinewssum.recipe import build as build_wikinews
 
 __all__ = [
+    "Agreement",
     "Budget",
     "Card",
     "Columns",
+    "Comparison",
     "Corpus",
+    "Correlations",
     "DacsaFilters",
     "Dataset",
     "Estimate",
@@ -74,10 +79,12 @@ __all__ = [
     "System",
     "Value",
     "WikinewsFilters",
+    "annotate",
     "articles",
     "benchmark",
     "build_dacsa",
     "build_wikinews",
+    "correlate",
     "crawl",
     "experiment",
     "export",

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from pipelines.errors import NewssumError
 from pipelines.example import Example
 from pipelines.files import check_format
 from pipelines.metrics.chosen import ChosenMetric, Scores
+from pipelines.metrics.metric import Finding
 from pipelines.stages.fingerprint import (
     code_fingerprint,
     fingerprint,
@@ -24,9 +25,12 @@ from pipelines.stages.fingerprint import (
 
 CACHE = "cache.sqlite"
 _FORMAT = 1
+_FINDINGS = "findings/"
 _COMMIT_SECONDS = 1.0
 _PAGE_CACHE_KIB = 64 << 10
 _EXAMPLES_AT_ONCE = 1000
+# Summaries: enough to fill a GPU's batch, and well under a minute's work for a CPU.
+SLOW_STEP = 32
 
 
 class Cache:
@@ -86,15 +90,16 @@ def measure(
 ) -> list[Scores]:
     """The scores of each system, given as its predictions. Only those not kept are computed."""
     scores: list[Scores] = [{} for _ in systems]
-    inputs = [fingerprint(e.language, e.references, e.documents) for e in examples]
+    inputs = list(map(_input_key, examples))
     # In an order of the texts' own, since a model's rounding depends on what shares a batch.
     order = sorted(range(len(examples)), key=inputs.__getitem__)
     for metric in metrics:
         version = metric_fingerprint(metric)
         table = np.empty((len(systems), len(metric.values), len(examples)))
+        step = max(SLOW_STEP // len(systems), 1) if is_slow(metric) else _EXAMPLES_AT_ONCE
         with progress(metric.name, len(examples), "examples") as advance:
-            for start in range(0, len(examples), _EXAMPLES_AT_ONCE):
-                part = order[start : start + _EXAMPLES_AT_ONCE]
+            for start in range(0, len(examples), step):
+                part = order[start : start + step]
                 batch = {n: examples[n] for n in part}
                 texts = [system[n] for n in part for system in systems]
                 paired = [batch[n] for n in part for _ in systems]
@@ -110,6 +115,29 @@ def measure(
         for columns, own in zip(scores, table, strict=True):
             columns.update(zip((value.name for value in metric.values), own, strict=True))
     return scores
+
+
+def is_slow(chosen: ChosenMetric) -> bool:
+    """Whether a model reads the documents."""
+    return bool(chosen.metric.models) and "documents" in chosen.metric.reads
+
+
+def findings_reader(
+    metrics: Sequence[ChosenMetric], cache: Cache
+) -> Callable[[str, Example], list[Finding]]:
+    """Gives the findings that `measure` kept for a prediction, so that no model runs again."""
+    versions = [metric_fingerprint(metric) for metric in metrics if metric.has_findings][:1]
+
+    def read(prediction: str, example: Example) -> list[Finding]:
+        keys = [fingerprint(version, _input_key(example), prediction) for version in versions]
+        kept = cache.get([_FINDINGS + key for key in keys])
+        return [Finding(*finding) for findings in kept for finding in findings]
+
+    return read
+
+
+def _input_key(example: Example) -> str:
+    return fingerprint(example.language, example.references, example.documents)
 
 
 def metric_fingerprint(chosen: ChosenMetric) -> str | None:
@@ -130,7 +158,10 @@ def _cached_rows(
 ) -> np.ndarray:
     rows = cache.get(keys)
     if missing := [n for n, row in enumerate(rows) if row is None]:
-        scored = metric.rows([texts[n] for n in missing], [examples[n] for n in missing])
+        scored, found = metric.examine([texts[n] for n in missing], [examples[n] for n in missing])
+        # Findings first, so that a kill never leaves a score without them.
+        for n, findings in zip(missing, found or (), strict=False):
+            cache.put(_FINDINGS + keys[n], findings)
         for n, row in zip(missing, scored.tolist(), strict=True):
             rows[n] = row
             cache.put(keys[n], row)

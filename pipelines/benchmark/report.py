@@ -1,11 +1,12 @@
 """The benchmark's HTML report."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pipelines.benchmark.cache import Cache, findings_reader
 from pipelines.benchmark.predictions import Run
 from pipelines.benchmark.results import Results
 from pipelines.benchmark.tables import LEGEND, result_tables, split_label, table_notes
@@ -24,6 +25,7 @@ def write_report(
     scores: Sequence[Scores],
     metrics: Sequence[ChosenMetric],
     examples: Sequence[Example],
+    cache: Cache,
     seed: int,
 ) -> None:
     splits = np.array([example.split for example in examples])
@@ -33,14 +35,14 @@ def write_report(
             curves = [_cumulative(own[value.name][splits == split]) for own in scores]
             section = plots.setdefault(value.table or value.label, {})
             section.setdefault(split_label(split), {})[value.label] = curves
-    samples = []
+    samples, findings = [], findings_reader(metrics, cache)
     for n in heapq.nsmallest(_SAMPLES, range(len(examples)), key=lambda n: lot(examples[n], seed)):
         example = examples[n]
-        cards: list[tuple] = [("Reference", _pieces(example.summary, example.documents), [])]
+        cards: list[tuple] = [("Reference", example.summary, [], [])]
         for run in runs:
             text = run.predictions[n]
             remarks = [(m.name, *remark) for m in metrics for remark in m.remarks(text, example)]
-            cards.append((run.name, _pieces(text, example.documents), remarks))
+            cards.append((run.name, text, findings(text, example), remarks))
         samples.append((example, cards))
     page = render(
         "benchmark.html",
@@ -51,6 +53,8 @@ def write_report(
         tables=result_tables(results),
         plots=plots,
         samples=samples,
+        has_findings=any(metric.has_findings for metric in metrics),
+        copied=lambda text, example: list(copied_spans(text, example.documents)),
     )
     write_text(results.folder / "report.html", page)
 
@@ -59,12 +63,3 @@ def _cumulative(values: NDArray[np.float64]) -> list[float]:
     defined = np.sort(values[np.isfinite(values)])
     reached = np.searchsorted(defined, np.arange(101) + 1e-9, side="right")
     return (reached / len(defined)).tolist() if len(defined) else []
-
-
-def _pieces(text: str, documents: Sequence[str]) -> Iterator[tuple[str, bool]]:
-    position = 0
-    for start, end in copied_spans(text, documents):
-        yield text[position:start], False
-        yield text[start:end], True
-        position = end
-    yield text[position:], False

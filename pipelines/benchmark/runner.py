@@ -179,7 +179,7 @@ def run(
             results = Results(folder, signed, about, values, *rows)
             remove_stale(folder, listing, given, kept)
             write_results(results)
-            write_report(results, runs, scores, chosen, examples, seed)
+            write_report(results, runs, scores, chosen, examples, kept, seed)
     return results
 
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pipelines.benchmark.cache import SLOW_STEP, is_slow
 from pipelines.benchmark.intervals import RESAMPLES, Estimate, estimates
 from pipelines.config import check_choice
-from pipelines.console import log
+from pipelines.console import log, progress
 from pipelines.errors import NewssumError
 from pipelines.example import Example, divided, marks_as_lines
 from pipelines.metrics import DEFAULT_METRICS
@@ -163,13 +164,13 @@ def score(
         raise NewssumError(
             "A table has its own references, documents and languages: give it alone."
         )
-    if not chosen:
-        defaults = load_metrics(DEFAULT_METRICS, scoring)
-        has_documents = inputs.documents is not None
-        chosen = [
-            each for each in defaults if has_documents or "documents" not in each.metric.reads
-        ]
-    return _scored(inputs, chosen, scoring, seed)
+    return _scored(inputs, chosen or usable_defaults(inputs, scoring), scoring, seed)
+
+
+def usable_defaults(inputs: Inputs, scoring: Scoring) -> list[ChosenMetric]:
+    defaults = load_metrics(DEFAULT_METRICS, scoring)
+    has_documents = inputs.documents is not None
+    return [each for each in defaults if has_documents or "documents" not in each.metric.reads]
 
 
 def holds_rows(data: Any) -> bool:
@@ -181,7 +182,9 @@ def holds_rows(data: Any) -> bool:
     return isinstance(data, list | tuple) and any(isinstance(row, Mapping) for row in data[:1])
 
 
-def _scored(inputs: Inputs, metrics: list[ChosenMetric], scoring: Scoring, seed: int) -> Scored:
+def example_scores(
+    inputs: Inputs, metrics: list[ChosenMetric], scoring: Scoring
+) -> tuple[Scores, list[Example]]:
     predicted, examples = _examples(inputs, detect=scoring.stem and not scoring.paper)
     for metric in metrics:
         for part in metric.metric.reads:
@@ -195,9 +198,31 @@ def _scored(inputs: Inputs, metrics: list[ChosenMetric], scoring: Scoring, seed:
         log.warning("There are no references, so your metrics get an empty example.summary.")
     values: Scores = {}
     for metric in metrics:
-        values |= metric.scores([predicted], examples)[0]
+        if is_slow(metric):
+            values |= _in_steps(metric, predicted, examples)
+        else:
+            values |= metric.scores([predicted], examples)[0]
     if empty := sum(not text.strip() for text in predicted):
         log.warning("Empty predictions: %d. They score 0, and have no abstractivity.", empty)
+    return values, examples
+
+
+def _in_steps(metric: ChosenMetric, predicted: list[str], examples: list[Example]) -> Scores:
+    # A document's summaries come together, and the rows' order does not choose the batches.
+    order = sorted(range(len(examples)), key=lambda n: (examples[n].documents, predicted[n]))
+    table = np.empty((len(metric.values), len(examples)))
+    with progress(metric.name, len(order), "summaries") as advance:
+        for start in range(0, len(order), SLOW_STEP):
+            part = order[start : start + SLOW_STEP]
+            table[:, part] = metric.rows(
+                [predicted[n] for n in part], [examples[n] for n in part]
+            ).T
+            advance(len(part))
+    return dict(zip((value.name for value in metric.values), table, strict=True))
+
+
+def _scored(inputs: Inputs, metrics: list[ChosenMetric], scoring: Scoring, seed: int) -> Scored:
+    values, examples = example_scores(inputs, metrics, scoring)
     counts = {sum(map(bool, example.references)) for example in examples}
     fields = [
         signature(metrics, scoring.preset),

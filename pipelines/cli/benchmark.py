@@ -8,6 +8,7 @@ from typer import Argument, Option
 import pipelines.benchmark
 from pipelines.cli import options
 from pipelines.cli.show import show_json, show_lines, show_table
+from pipelines.config import as_names
 from pipelines.console import log
 from pipelines.errors import NewssumError
 from pipelines.metrics import DEFAULT_METRICS, METRICS
@@ -17,6 +18,7 @@ from pipelines.models.training import is_main_process
 from pipelines.rendering import one_line
 
 if TYPE_CHECKING:
+    from pipelines.benchmark.correlation import Correlations
     from pipelines.benchmark.intervals import Estimate
     from pipelines.benchmark.results import Results
 
@@ -166,6 +168,97 @@ def _show(title: str, metrics: dict[str, "Estimate"]) -> None:
 
 def _figure(value: float | None) -> str:
     return ("-" if value is None else f"{value:.2f}").rjust(6)
+
+
+@options.passed_on(scoring=Scoring)
+def correlate(
+    keywords: options.Keywords,
+    file: Annotated[
+        Path, Argument(help="A table of rated summaries, with their doc_id and maybe system.")
+    ],
+    human: Annotated[str, Option(help="The column of ratings: numbers, or yes and no.")],
+    metrics: Metrics = None,
+    scores: Annotated[
+        list[str] | None, Option(help="Columns of scores that you already have.")
+    ] = None,
+    values: Annotated[
+        list[str] | None, Option(help="Such as rouge2_recall.  [default: each metric's main ones]")
+    ] = None,
+    negate: Annotated[
+        list[str] | None, Option(help="Values or columns of which less is better.")
+    ] = None,
+    positive: Annotated[
+        list[str] | None, Option(help="The labels that mean yes. Any other means no.")
+    ] = None,
+    threshold: Annotated[
+        list[str] | None,
+        Option(help="As VALUE=NUMBER.  [default: support=50; others fitted on other documents]"),
+    ] = None,
+    preset: options.Preset = "default",
+    language: Annotated[str, Option(help="The language code of rows that have none.")] = "",
+    prediction_column: ColumnChoice = None,
+    reference_column: ColumnChoice = None,
+    document_column: ColumnChoice = None,
+    language_column: ColumnChoice = None,
+    system_column: ColumnChoice = None,
+    doc_id_column: ColumnChoice = None,
+    device: options.Device = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Measure how far metrics agree with people's ratings."""
+    from pipelines.benchmark.ratings import NAMES
+
+    columns = {key: keywords.pop(f"{key}_column") for key in NAMES}
+    thresholds = dict(map(_threshold, as_names(keywords.pop("threshold"))))
+    found = pipelines.benchmark.correlate(
+        keywords.pop("file"), columns=columns, thresholds=thresholds, **keywords
+    )
+    if as_json:
+        show_json(found.as_json())
+    else:
+        _show_correlations(found)
+
+
+def _threshold(given: str) -> tuple[str, float]:
+    name, _, number = given.partition("=")
+    try:
+        return name, float(number)
+    except ValueError:
+        raise NewssumError(
+            f"--threshold takes VALUE=NUMBER, such as rouge2=12.5, not '{given}'."
+        ) from None
+
+
+def _p(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _show_correlations(found: "Correlations") -> None:
+    titles = {"summary": "per summary", "document": "within documents", "system": "per system"}
+    print(f"{found.title}, with 95% intervals\n")
+    for level, title in titles.items():
+        cells: dict[str, dict[str, str]] = {}
+        for row in found.rows:
+            if row.level == level:
+                value = "-" if row.value is None else f"{row.value:6.3f}"
+                span = "" if row.low is None else f" ({row.low:.3f}, {row.high:.3f})"
+                cells.setdefault(row.metric, {})[row.statistic] = value + span
+        if cells:
+            header = [title, *next(iter(cells.values()))]
+            show_table(header, ([name, *own.values()] for name, own in cells.items()))
+    statistic = "auc" if found.thresholds else "spearman"
+    # The best value against each other. The correction is for all pairs, since the data chose it.
+    own = (row for row in found.rows if (row.level, row.statistic) == ("summary", statistic))
+    best = max(own, key=lambda row: -2 if row.value is None else row.value).metric
+    tests = [
+        [f"{test.first} - {test.second}", f"{test.difference:6.3f}", _p(test.p_holm)]
+        for test in found.comparisons
+        if (test.level, test.statistic) == ("summary", statistic) and best in test[:2]
+    ]
+    if tests:
+        show_table(["difference per summary", statistic, "p (Holm)"], tests)
+    print(*map(one_line, [*found.notes, f"Signature: {found.signature}"]), sep="\n")
 
 
 @options.passed_on(generation=Generation)

@@ -14,8 +14,16 @@ import typer
 
 import pipelines.benchmark
 from pipelines.cli import options
-from pipelines.cli.benchmark import benchmark, experiment, export, score, show_results, summarize
-from pipelines.cli.datasets import extract, publish, rebuild, report, status
+from pipelines.cli.benchmark import (
+    benchmark,
+    correlate,
+    experiment,
+    export,
+    score,
+    show_results,
+    summarize,
+)
+from pipelines.cli.datasets import annotate, extract, publish, rebuild, report, status
 from pipelines.cli.options import new_app
 from pipelines.cli.training import pretrain, train
 from pipelines.console import log
@@ -60,8 +68,8 @@ def main() -> None:
 def build_app() -> typer.Typer:
     app = new_app("Build news summarisation datasets, and benchmark models on them.")
     app.callback()(_root)
-    for_data = demo, status, extract, report, publish, rebuild
-    for_systems = score, benchmark, export, summarize, train, pretrain, experiment
+    for_data = demo, status, extract, annotate, report, publish, rebuild
+    for_systems = score, benchmark, correlate, export, summarize, train, pretrain, experiment
     for command in (*for_data, *for_systems):
         app.command()(command)
     for name, corpus in corpora().items():
