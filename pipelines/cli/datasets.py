@@ -20,6 +20,7 @@ from pipelines.rendering import one_line
 
 if TYPE_CHECKING:
     from pipelines.release.publishing import Plan
+    from pipelines.report.tables import Table
 
 _STATES = {
     "running": "Running",
@@ -97,18 +98,23 @@ def report(
         show_json(statistics)
         return
     counts = statistics["counts"]
-    for table in [
+    _show_tables(
         tables.overview(counts),
         *tables.sizes(counts, "split"),
         *tables.sizes(counts, "source"),
         *tables.measures(statistics["sample"]),
+        *tables.scores(statistics),
         tables.leaks(statistics, list(counts["leaks"]["id"])),
-    ]:
+    )
+    print(f"Report: {folder / REPORT}")
+
+
+def _show_tables(*tables: "Table") -> None:
+    for table in tables:
         print(one_line(f"{table.title}. {table.note}".strip()))
         widths = [0, *(max(map(len, c)) for c in zip(table.header, *table.rows, strict=True))]
         del widths[1]  # names stay on the left
         show_table(table.header, [list(map(str.rjust, row, widths)) for row in table.rows])
-    print(f"Report: {folder / REPORT}")
 
 
 @options.passed_on(scoring=Scoring)
@@ -125,15 +131,25 @@ def annotate(
     ] = False,
     device: options.Device = None,
     jobs: Annotated[
-        int | None, Option(min=1, help="Worker processes.  [default: every core; 1 with a model]")
+        int | None, Option(min=1, help="Worker processes.  [default: 1 with a model or your code]")
     ] = None,
     scheduler: options.Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Score each row's summary against its documents, and add the scores as columns."""
-    from pipelines.report import annotating
+    from pipelines.corpus.folder import REPORT
+    from pipelines.report import annotating, tables
+    from pipelines.report.statistics import stored_statistics
 
-    annotating.annotate(**keywords)
+    annotations = annotating.annotate(**keywords).ledger["annotations"]
+    statistics = stored_statistics(folder)
+    if as_json:
+        show_json({"annotations": annotations, **statistics.get("scores", {})})
+        return
+    _show_tables(*tables.scores(statistics))
+    for each in annotations:
+        print(one_line(f"Signature of {each['metric']}: {each['signature']}"))
+    print(f"Report: {folder / REPORT}")
 
 
 @options.passed_on()

@@ -88,7 +88,7 @@ class Columns:
         public |= {*self.hashes.values(), *self.free}
         return [
             name
-            for name, kind in self._types(schema).items()
+            for name, kind in self.types(schema).items()
             if name in self.extracted or (name not in public and _holds_text(kind))
         ]
 
@@ -96,7 +96,7 @@ class Columns:
         """Refuse a description that does not fit the schema."""
         roles = [name for name in vars(self).values() if isinstance(name, str)]
         restored = [*self.extracted, *self.hashes, *self.hashes.values()]
-        types = self._types(schema)
+        types = self.types(schema)
         for name in (*roles, *restored, *self.free):
             if name not in types:
                 raise NewssumError(f"The corpus names a column {name!r} that its schema lacks.")
@@ -110,7 +110,8 @@ class Columns:
                 "A rebuild marks the rows whose text differs: name a `changed` column."
             )
 
-    def _types(self, schema: pa.Schema) -> dict[str, pa.DataType]:
+    def types(self, schema: pa.Schema) -> dict[str, pa.DataType]:
+        """Of every column, with the pages' fields in place of their list."""
         types = dict(zip(schema.names, schema.types, strict=True))
         if self.within in types:
             page = types.pop(self.within).value_type

@@ -1,7 +1,7 @@
 """Write a dataset's files, and replace those in the output folder wholly or not at all."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,11 +13,24 @@ import pyarrow.parquet as pq
 
 from pipelines.corpus.description import Corpus
 from pipelines.corpus.folder import CARD, FIXED_FILES, LEDGER, Dataset, open_dataset
+from pipelines.corpus.ledger import DataFile
 from pipelines.errors import NewssumError
-from pipelines.files import file_digest, read_json, remove_temporaries, stays_inside, write_json
+from pipelines.files import (
+    file_digest,
+    read_json,
+    remove_temporaries,
+    replacing,
+    stays_inside,
+    write_json,
+)
 from pipelines.locks import holding
+from pipelines.stages.shards import Row
 
-_SCRATCH, _LOCK = ".newssum", "lock"
+SCRATCH, _LOCK = ".newssum", "lock"
+
+
+class Unchanged(Exception):
+    """Leaves the staging folder without replacing anything."""
 
 
 @contextmanager
@@ -26,7 +39,7 @@ def staged(out: Path) -> Iterator[tuple[Path, Dataset | None]]:
     if out.exists() and not out.is_dir():
         raise NewssumError(f"{out} is a file: give --out a folder.")
     created = not out.exists()
-    scratch = out / _SCRATCH
+    scratch = out / SCRATCH
     scratch.mkdir(parents=True, exist_ok=True)
     try:
         with holding(scratch / _LOCK, out, "--out"), _replacing_dataset(out, scratch) as both:
@@ -110,6 +123,36 @@ _FILE_BYTES = 500 << 20
 def rows_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     path.parent.mkdir(exist_ok=True)
     return pq.ParquetWriter(path, schema, compression="zstd", write_page_index=True)
+
+
+def row_groups(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group, columns)
+
+
+def rewrite_files(
+    dataset: Dataset,
+    folder: Path,
+    change: Callable[[list[Row]], None],
+    unread: Sequence[str] = (),
+    schema: pa.Schema | None = None,
+) -> list[DataFile]:
+    """`change` edits each group of rows in place, in order. Returns the ledger's new `files`.
+
+    The `unread` columns become null. `folder` may be the dataset's own.
+    """
+    files: list[DataFile] = []
+    for file in dataset.ledger["files"]:
+        source, target = dataset.folder / file["path"], folder / file["path"]
+        own = pq.read_schema(source)
+        with replacing(target) as temporary, rows_writer(temporary, schema or own) as writer:
+            for table in row_groups(source, [n for n in own.names if n not in unread]):
+                rows = table.to_pylist()
+                change(rows)
+                writer.write_table(pa.Table.from_pylist(rows, schema or own))
+        files.append({**file, "sha256": file_digest(target)})
+    return files
 
 
 @dataclass

@@ -68,6 +68,10 @@ class LedgerContent(TypedDict):
     rebuild: NotRequired[dict[str, int]]
     gone: NotRequired[dict[str, int]]
     release: NotRequired[str]
+    # The fields of each metric's `Annotation`.
+    annotations: NotRequired[list[dict[str, Any]]]
+    # The folder's fingerprint as its build left it ("was"), and as `annotate` did ("is").
+    built: NotRequired[dict[str, str]]
 
 
 @dataclass

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipelines.corpus.folder import FIXED_FILES, Dataset
-from pipelines.files import FAST_HASH, file_digests, write_text
+from pipelines.corpus.folder import FIXED_FILES, LEDGER, Dataset
+from pipelines.files import FAST_HASH, file_digests, write_json, write_text
 from pipelines.stages.fingerprint import fingerprint, input_fingerprint, package_fingerprint
 
 # The page store's files, but for its lock.
@@ -29,22 +29,32 @@ class Receipt:
         return fingerprint([(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in paths])
 
     def save(self, dataset: Dataset) -> None:
-        write_text(self._path(dataset), self._content(dataset))
+        write_text(self._path(dataset), self._stored())
 
     def covers(self, dataset: Dataset) -> bool:
-        """Whether this very build wrote `dataset`, and nothing has touched either since."""
+        """Whether this very build wrote `dataset`, and only `annotate` has touched either since."""
         path = self._path(dataset)
-        return path.is_file() and path.read_bytes() == self._content(dataset).encode()
+        return path.is_file() and path.read_bytes() == self._stored().encode()
 
     def _path(self, dataset: Dataset) -> Path:
-        return self.work / "builds" / fingerprint(self.asked, dataset.ledger["files"])
+        return self.work / "builds" / fingerprint(self.asked, _as_built(dataset))
 
-    def _content(self, dataset: Dataset) -> str:
-        names = [*FIXED_FILES, *dataset.own_files]
-        paths = (dataset.folder / name for name in names)
-        return fingerprint(
-            self._stored(), [path.is_file() and input_fingerprint(path) for path in paths]
-        )
+
+def pass_receipt_on(earlier: Dataset, annotated: Dataset) -> None:
+    """Let a receipt that covers `earlier` cover `annotated`, whose files must all be written."""
+    built = {"was": _as_built(earlier), "is": _content(annotated)}
+    write_json(annotated.folder / LEDGER, {**annotated.ledger, "built": built})
+
+
+def _as_built(dataset: Dataset) -> str:
+    content, built = _content(dataset), dataset.ledger.get("built", {})
+    return built["was"] if built.get("is") == content else content
+
+
+def _content(dataset: Dataset) -> str:
+    paths = (dataset.folder / name for name in (*FIXED_FILES, *dataset.own_files) if name != LEDGER)
+    digests = [path.is_file() and input_fingerprint(path) for path in paths]
+    return fingerprint({**dataset.ledger, "built": None}, digests)
 
 
 def receipt_for(

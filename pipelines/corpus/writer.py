@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipelines.console import log
+from pipelines.corpus.annotations import carry_scores
 from pipelines.corpus.cleaning import Record
 from pipelines.corpus.description import Corpus
-from pipelines.corpus.destination import SplitFiles, staged
+from pipelines.corpus.destination import SplitFiles, Unchanged, staged
 from pipelines.corpus.folder import (
     DATASET_FORMAT,
     KNOWN_SPLITS,
@@ -40,10 +41,6 @@ class Describe(Protocol):
     def __call__(
         self, dataset: Dataset, jobs: int | None, earlier: Dataset | None, *, leaks_fail: bool
     ) -> object: ...
-
-
-class _Unchanged(Exception):
-    """Leaves the staging folder without replacing anything."""
 
 
 class DatasetWriter:
@@ -165,13 +162,13 @@ def write_dataset(
 
     Pass `describe=pipelines.report.dataset.write_description`, which also checks for leaks.
     """
-    with suppress(_Unchanged), staged(Path(out)) as (folder, earlier):
+    with suppress(Unchanged), staged(Path(out)) as (folder, earlier):
         donors = _donors(corpus, earlier, open_dataset(keep_splits) if keep_splits else None)
         with ExitStack() as stack:
             writer = DatasetWriter(corpus, folder, stack, earlier, donors)
             yield writer
             if writer.unchanged:
-                raise _Unchanged
+                raise Unchanged
             _note_inherited_split(writer, corpus)
         if writer.cleaning:
             writer.notes |= writer.cleaning.save(folder)
@@ -181,7 +178,7 @@ def write_dataset(
             raise NewssumError(f"No row is left, so no dataset was written {explained(dropped)}.")
         pq.write_table(writer.placed(), folder / KNOWN_SPLITS, compression="zstd")
         write_json(folder / LEDGER, ledger)
-        written = open_dataset(folder)
+        written = carry_scores(earlier, open_dataset(folder))
         describe(written, jobs, earlier, leaks_fail=writer.leaks_fail)
         if not (folder / STATISTICS).is_file():
             raise NewssumError(

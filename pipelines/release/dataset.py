@@ -2,20 +2,19 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pipelines.corpus.annotations import annotations_of, clear_scores, text_key
 from pipelines.corpus.cleaning import CLEANING, read_cleaning
 from pipelines.corpus.description import Columns, key
-from pipelines.corpus.destination import rows_writer
+from pipelines.corpus.destination import rewrite_files, row_groups
 from pipelines.corpus.folder import KNOWN_SPLITS, LEDGER, REJECTED, STATISTICS, Dataset
-from pipelines.corpus.ledger import DataFile
 from pipelines.errors import NewssumError
-from pipelines.files import file_digest, read_json, text_digest, write_json
+from pipelines.files import read_json, text_digest, write_json
 from pipelines.release.contents import strings_in
 from pipelines.release.secrets import MAY_HIDE_SOMETHING, shareable, url_keys
 from pipelines.report.dataset import write_release_description
@@ -53,10 +52,14 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
     urls, url = url_keys(columns), key(columns.page_url)
     kinds: Counter[str] = Counter()
     cleaned: Counter[str] = Counter()
+    annotations = annotations_of(dataset)
 
     def prepare(rows: list[Row]) -> None:
         for row in rows:
             pages = [page for _, page in columns.pages([row])]
+            if annotations and not with_text and any(_is_gone(page, columns) for page in pages):
+                # A rebuild may find that page again, and could not tell that the scores lack it.
+                clear_scores(row, annotations)
             for page in () if with_text else pages:
                 kinds[_kind(page, columns, bool(dataset.ledger["extractor"]))] += 1
                 page.update(page_blanks)
@@ -65,12 +68,15 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
                 for old, (_, page) in zip(pages, columns.pages([clean]), strict=True):
                     cleaned["url"] += page.get(url) != old.get(url)
                     cleaned["text"] += _mark_changed_text(clean, page, old, columns)
+                if annotations and text_key(clean, columns) != text_key(row, columns):
+                    clear_scores(clean, annotations)
                 row.update(clean)
 
     folder.mkdir(parents=True, exist_ok=True)
     _check_ids(dataset)
     shutil.copyfile(dataset.folder / KNOWN_SPLITS, folder / KNOWN_SPLITS)
     ledger = shareable(dataset.ledger) | {"with_text": with_text, "other_files": []}
+    ledger.pop("built", None)
     if (cleaning := read_cleaning(dataset, examples=with_text)) is not None:
         write_json(folder / CLEANING, shareable(cleaning))
         ledger["other_files"] = [CLEANING]
@@ -88,30 +94,8 @@ def write_release(dataset: Dataset, folder: Path, with_text: bool, repo: str | N
     return risks + [f"{cleaned[kind]:,} {said}" for kind, said in _CLEANED.items() if cleaned[kind]]
 
 
-def _row_groups(path: Path, columns: list[str] | None = None) -> Iterator[pa.Table]:
-    with pq.ParquetFile(path) as file:
-        for group in range(file.num_row_groups):
-            yield file.read_row_group(group, columns)
-
-
-def rewrite_files(
-    dataset: Dataset, folder: Path, change: Callable[[list[Row]], None], unread: Sequence[str] = ()
-) -> list[DataFile]:
-    """`change` edits each group of rows in place, in order. Returns the ledger's new `files`.
-
-    The `unread` columns become null.
-    """
-    files: list[DataFile] = []
-    for file in dataset.ledger["files"]:
-        source, target = dataset.folder / file["path"], folder / file["path"]
-        schema = pq.read_schema(source)
-        with rows_writer(target, schema) as writer:
-            for table in _row_groups(source, [n for n in schema.names if n not in unread]):
-                rows = table.to_pylist()
-                change(rows)
-                writer.write_table(pa.Table.from_pylist(rows, schema))
-        files.append({**file, "sha256": file_digest(target)})
-    return files
+def _is_gone(page: Row, columns: Columns) -> bool:
+    return bool(columns.within) and page[key(columns.documents)] is None
 
 
 def _mark_changed_text(row: Row, page: Row, old: Row, columns: Columns) -> bool:
@@ -147,6 +131,6 @@ def _copy_rejected(source: Path, target: Path, with_text: bool, columns: Columns
     public = {*_PUBLIC_REJECTED, *["title"] * (columns.title in columns.free)}
     withheld = [] if with_text else [name for name in schema.names if name not in public]
     with pq.ParquetWriter(target, schema, compression="zstd") as writer:
-        for table in _row_groups(source):
+        for table in row_groups(source):
             cells = shareable(table.drop_columns(withheld).to_pydict())
             writer.write_table(pa.table(cells | dict.fromkeys(withheld, [""] * len(table)), schema))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pipelines.config import WORK
 from pipelines.console import log
+from pipelines.corpus.annotations import annotations_of, carry_scores, clear_scores
 from pipelines.corpus.cleaning import (
     CLEANING,
     clean_page,
@@ -19,13 +20,12 @@ from pipelines.corpus.cleaning import (
     read_cleaning,
 )
 from pipelines.corpus.description import Columns, key
-from pipelines.corpus.destination import staged
+from pipelines.corpus.destination import rewrite_files, staged
 from pipelines.corpus.folder import KNOWN_SPLITS, LEDGER, REJECTED, Dataset, open_dataset
 from pipelines.corpus.hub import download_dataset, is_hub_name
 from pipelines.corpus.ledger import explained
 from pipelines.errors import NewssumError
 from pipelines.files import PathLike, text_digest, write_json
-from pipelines.release.dataset import rewrite_files
 from pipelines.release.upload import MANIFEST
 from pipelines.report.dataset import write_description
 from pipelines.stages.fingerprint import fingerprint
@@ -103,7 +103,9 @@ def rebuild(
         counts, gone = rebuilt.ledger["rebuild"], Counter(rebuilt.ledger["gone"])
         if not (counts[IDENTICAL] or counts[CHANGED]):
             raise NewssumError(f"No page came back, so no dataset was written {explained(gone)}.")
-        write_description(rebuilt, jobs, earlier)
+        # Scores that differ from those of the same release are the user's own.
+        same = bool(earlier and earlier.ledger.get("release") == _digest(dataset))
+        write_description(carry_scores(earlier, rebuilt, prevail=same), jobs, earlier)
     return open_dataset(out)
 
 
@@ -220,7 +222,7 @@ def _write_rebuilt(
     counts = Counter(dict.fromkeys((IDENTICAL, CHANGED, GONE), 0))
     gone: Counter[str] = Counter()
     columns, to_retry = release.columns, 0
-    cleaning = read_cleaning(release)
+    cleaning, annotations = read_cleaning(release), annotations_of(release)
     patterns = {
         (name, each["pattern"]): each
         for name, outlet in (cleaning or {}).items()
@@ -234,6 +236,9 @@ def _write_rebuilt(
             counts[found.state] += 1
             gone.update([found.reason] if found.reason else [])
             to_retry += found.to_retry
+            was_gone = release.ledger["with_text"] and page[key(columns.documents)] is None
+            if found.state != IDENTICAL or was_gone:
+                clear_scores(row, annotations)
             page.update(found.values)
             # The release lacks the patterns' words, which the pages now give back.
             for each in page.pop("cleaning", {}).get("removed", ()):

@@ -254,7 +254,11 @@ def _scan(part: _Part) -> tuple[_Part, _Scan]:
 
 def _hosts(table: pa.Table, columns: Columns) -> Counter[str]:
     urls = texts_in(table, columns.document_url).values
-    return Counter(found[1] for url in urls if (found := _HOST.match(url.lower())))
+    return Counter(filter(None, map(host_of, urls)))
+
+
+def host_of(url: str) -> str | None:
+    return found[1] if (found := _HOST.match(url.lower())) else None
 
 
 def _licences(table: pa.Table, columns: Columns) -> Counter[tuple[str, str]]:

@@ -13,6 +13,7 @@ import yaml
 from pipelines.benchmark.examples import given_budget
 from pipelines.config import as_names
 from pipelines.console import log
+from pipelines.corpus.annotations import annotations_of, as_findings
 from pipelines.corpus.cleaning import read_cleaning
 from pipelines.corpus.description import key
 from pipelines.corpus.folder import (
@@ -152,7 +153,7 @@ def _write_page(dataset: Dataset, statistics: Statistics) -> None:
         with_text=with_text,
         cleaning=read_cleaning(dataset, examples=with_text),
         dropped=_dropped_examples(dataset) if with_text else {},
-        samples=_rows_to_read(dataset, statistics["sample"]["seed"]) if readable else [],
+        samples=_rows_to_read(dataset, statistics) if readable else [],
     )
     write_text(dataset.folder / REPORT, page)
 
@@ -247,13 +248,25 @@ def _dropped_examples(dataset: Dataset) -> dict[tuple[str, str], list[dict[str, 
     return dict(found)
 
 
-def _rows_to_read(dataset: Dataset, seed: int) -> list[dict[str, Any]]:
+def _rows_to_read(dataset: Dataset, statistics: Statistics) -> list[dict[str, Any]]:
+    """Where a metric has judged sentences, from the splits that it has scored."""
+    judged, figures = None, statistics.get("scores", {}).get("columns", {})
+    for each in annotations_of(dataset):
+        groups = figures.get(next(iter(each.values)), {}).get("splits", [])
+        scored = {(group["language"], group["name"]) for group in groups}
+        if each.findings and scored:
+            files = [f for f in dataset.ledger["files"] if (f["language"], f["split"]) in scored]
+            judged = each.findings
+            dataset = Dataset(dataset.folder, {**dataset.ledger, "files": files})
+            break
     size = max(_SAMPLES // len(dataset.sizes), 1)
     columns = dataset.columns
     shown = {"title": columns.title, "url": columns.url, "changed": columns.changed}
     return [
-        {"example": example} | {role: row.get(key(name)) for role, name in shown.items()}
+        {"example": example, "pages": columns.documents_of(row)}
+        | {"findings": as_findings(row.get(key(judged)))}
+        | {role: row.get(key(name)) for role, name in shown.items()}
         for language in dataset.sizes
-        for split, row in sample_rows(dataset, language, size, seed)
+        for split, row in sample_rows(dataset, language, size, statistics["sample"]["seed"])
         if (example := as_example(split, row, columns))
     ]

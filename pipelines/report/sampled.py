@@ -86,9 +86,9 @@ def measure_sample(dataset: Dataset, sampling: Sampling, jobs: int) -> SampleFig
     return {
         "seed": sampling.seed,
         "every_row": all(weight == 1 for weight in stands_for),
-        "selectors": list(map(_public, sampling.selectors)),
+        "selectors": list(map(public_name, sampling.selectors)),
         "budget": f"{sampling.budget.size} "
-        + (f"tokens of {_public(tokenizer)}" if tokenizer else "sentences"),
+        + (f"tokens of {public_name(tokenizer)}" if tokenizer else "sentences"),
         "all": figures(everything),
         "languages": {
             language: {"all": figures(rows)}
@@ -142,7 +142,7 @@ def _scores(
         multi_document=is_multi_document(examples),
     )
     for name in sampling.selectors:
-        texts[_public(name)] = list(load_system(name, setup).summarize(examples))
+        texts[public_name(name)] = list(load_system(name, setup).summarize(examples))
     scoring = Scoring(split_lines=False)
     overlap, copying = load_metrics([Rouge(scoring), Abstractivity(scoring)], scoring)
     rouge = overlap.scores(list(texts.values()), examples)
@@ -183,7 +183,7 @@ def _near_copies(examples: Sequence[Example]) -> int:
     return sum(splits[group] > 1 for group in groups)
 
 
-def _public(name: str) -> str:
+def public_name(name: str) -> str:
     """A model's folder is named without the path to it."""
     family, colon, model = name.rpartition(":")
     return (

@@ -1,13 +1,14 @@
 """All of a dataset's figures, redoing only those whose data, code or settings have changed."""
 
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from pipelines.corpus.folder import STATISTICS, Dataset
 from pipelines.errors import NewssumError
-from pipelines.files import read_json
+from pipelines.files import read_json, write_json
 from pipelines.report.counts import Counts, count_rows
 from pipelines.report.sampled import SampleFigures, Sampling, measure_sample
+from pipelines.report.scores import describe_scores
 from pipelines.stages.fingerprint import code_fingerprint, fingerprint
 from pipelines.stages.workers import job_count
 
@@ -22,14 +23,15 @@ class Statistics(TypedDict):
     key: str
     counts: Counts
     sample: SampleFigures
+    # Of an annotated dataset.
+    scores: NotRequired[dict[str, Any]]
 
 
 def compute_statistics(
     dataset: Dataset, sampling: Sampling, jobs: int | None, known: dict[str, Any]
 ) -> Statistics:
     workers = job_count(jobs)
-    code = code_fingerprint(__name__)
-    key = fingerprint(dataset.ledger["files"], dataset.ledger["splits"], dataset.columns, code)
+    key = _key(dataset)
     same = known.get("key") == key
     sample: Any = known.get("sample", {}) if same else {}
     # A selector's weights may have changed under the same name.
@@ -38,7 +40,21 @@ def compute_statistics(
         sample_key = None if sampling.selectors else fingerprint(sampling)
         sample = {"key": sample_key, **measure_sample(dataset, sampling, workers)}
     counts = known["counts"] if same and "counts" in known else count_rows(dataset, workers)
-    return {"format": _FORMAT, "key": key, "counts": counts, "sample": sample}
+    statistics = Statistics(format=_FORMAT, key=key, counts=counts, sample=sample)
+    if dataset.ledger.get("annotations"):
+        statistics["scores"] = describe_scores(dataset)
+    return statistics
+
+
+def pass_statistics_on(earlier: Dataset, annotated: Dataset) -> None:
+    """New columns change no figure of the texts, which take minutes to count in a large dataset."""
+    if (known := stored_statistics(earlier.folder)).get("key") == _key(earlier):
+        write_json(annotated.folder / STATISTICS, known | {"key": _key(annotated)})
+
+
+def _key(dataset: Dataset) -> str:
+    code = code_fingerprint(__name__)
+    return fingerprint(dataset.ledger["files"], dataset.ledger["splits"], dataset.columns, code)
 
 
 def stored_statistics(folder: Path) -> dict[str, Any]:

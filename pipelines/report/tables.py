@@ -167,5 +167,35 @@ def _by_split(name: str, counts: dict[str, int], *, splits: list[str]) -> list[s
     return [name, *(f"{counts.get(split, 0):,}" for split in splits)]
 
 
+def scores(statistics: Figures) -> list[Table]:
+    """The mean of each annotated column by split, or no table for a dataset without any."""
+    columns = statistics.get("scores", {}).get("columns", {})
+    rows = []
+    for name, column in columns.items():
+        for split in dict.fromkeys(group["name"] for group in column["splits"]):
+            groups = [group for group in column["splits"] if group["name"] == split]
+            count = sum(group["rows"] for group in groups)
+            mean = sum(group["mean"] * group["rows"] for group in groups) / count
+            rows.append([name, split, f"{count:,}", _number(mean)])
+    note = "Each summary against its own documents. A row that was not scored has null."
+    return [Table("Scores", ["Column", "Split", "Rows scored", "Mean"], rows, note)] * bool(columns)
+
+
+def score_settings(ledger: Figures) -> Table:
+    rows = [[each["metric"], each["signature"]] for each in ledger.get("annotations", [])]
+    return Table("Settings of the scores", ["Metric", "Signature"], rows)
+
+
+def backed(statistics: Figures) -> Iterator[Table]:
+    header = ["Site", "Pages", "Pages that back a sentence", "Sentences backed/page"]
+    for column, sites in statistics.get("scores", {}).get("backed", {}).items():
+        rows = [
+            [each["name"], f"{n:,}", f"{each['backing'] / n:.0%}", _number(each["sentences"] / n)]
+            for each in sites
+            if (n := each["pages"])
+        ]
+        yield Table("What the most cited sites back", header, rows, f"From `{column}`.")
+
+
 def _number(value: float | None, digits: int = 2) -> str:
     return "-" if value is None else f"{value:,.{digits}f}"

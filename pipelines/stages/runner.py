@@ -123,8 +123,13 @@ def _stage_key(stage: Callable[..., Any], settings: object) -> str:
 
 
 @cache
-def _has_code(module: str, digest: str) -> bool:
-    return code_fingerprint(module, on_disk=True) == digest
+def check_code(module: str, digest: str) -> None:
+    """On a worker: refuse to run other code than the process that asked."""
+    if code_fingerprint(module, on_disk=True) != digest:
+        raise NewssumError(
+            "A worker has another newssum, Python or library version: "
+            "start the workers from this environment, and run again."
+        )
 
 
 def _apply(
@@ -140,11 +145,7 @@ def _produce_there(
     work = manifest.parents[2]
     if not (work / MARKER).exists():
         raise NewssumError(f"A worker cannot see {work}: put --work on a shared file system.")
-    if not _has_code(*code):
-        raise NewssumError(
-            "A worker has another newssum, Python or library version: "
-            "start the workers from this environment, and run again."
-        )
+    check_code(*code)
     return _produce(manifest, function, arguments)
 
 
