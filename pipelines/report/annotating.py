@@ -212,10 +212,16 @@ def _annotation(chosen: ChosenMetric, scoring: Scoring, columns: Columns) -> Ann
     public = {k: public_name(v) if isinstance(v, str) else v for k, v in chosen.settings.items()}
     signed = signature([replace(chosen, settings=public)], scoring.preset)
     values = {value.name: value.label for value in chosen.values}
+    if chosen.ours:
+        # Not `code_fingerprint`: an upgrade of any library would forbid adding to days of scores.
+        module = Path(inspect.getfile(type(metric)))
+        code = [signed, *map(input_fingerprint, sorted(module.parent.glob(f"{module.stem}*")))]
+    else:
+        code = _definition(metric, [])
     key = fingerprint(
         chosen.name,
         list(values),
-        signed if chosen.ours else _definition(metric, []),
+        code,
         {name: value for name, value in chosen.settings.items() if value not in metric.models},
         list(map(weights_fingerprint, metric.models)),
     )
