@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipelines.benchmark.intervals import RESAMPLES
+from pipelines.benchmark.intervals import RESAMPLES, interval
 
 CORRELATIONS = ("spearman", "kendall")
 LEAST_SYSTEMS = 3
@@ -63,6 +63,20 @@ def agreement(
             block["summary", "balanced_accuracy"] = recalls / 2
         blocks.append(block)
     return {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
+
+
+def bounds(draws: np.ndarray, level: str, statistic: str, documents: int) -> tuple[float, float]:
+    """The 95% interval."""
+    # As percentages of the statistic's range, within which an interval stays.
+    least = -1 if statistic in CORRELATIONS else 0
+    percents = 100 * (draws - least) / (1 - least)
+    ends = list(interval(percents[1:], documents))
+    if level == "system":
+        # Noise in the systems' means pulls their correlation towards 0, and resampling adds more.
+        # So the truth tends to lie on the side where the resamples do not.
+        ends += [2 * percents[0] - end for end in ends]
+    low, high = least + np.clip([min(ends), max(ends)], 0, 100) * (1 - least) / 100
+    return float(low), float(high)
 
 
 def difference_p(differences: np.ndarray, documents: int) -> float:

@@ -11,14 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from pipelines.benchmark.agreement import (
-    CORRELATIONS,
-    Draws,
-    agreement,
-    difference_p,
-    resample_count,
-)
-from pipelines.benchmark.intervals import holm, interval
+from pipelines.benchmark.agreement import Draws, agreement, bounds, difference_p, resample_count
+from pipelines.benchmark.intervals import holm
 from pipelines.benchmark.ratings import Rated, read_rated
 from pipelines.benchmark.scoring import example_scores, usable_defaults
 from pipelines.config import Names, as_names, check_choice
@@ -276,11 +270,7 @@ def _agreement(
         return Agreement(name, *key, None, None, None, size)
     if documents < _LEAST_DOCUMENTS:
         return Agreement(name, *key, float(draws[0]), None, None, size)
-    # As percentages of the statistic's range, within which an interval stays.
-    least = -1 if key[1] in CORRELATIONS else 0
-    ends = interval(100 * (draws[1:] - least) / (1 - least), documents)
-    low, high = (min(max(least + end * (1 - least) / 100, least), 1.0) for end in ends)
-    return Agreement(name, *key, float(draws[0]), low, high, size)
+    return Agreement(name, *key, float(draws[0]), *bounds(draws, *key, documents), size)
 
 
 def _comparisons(pairs: dict[tuple[str, str], tuple[list[Draws], int, int]]) -> list[Comparison]:

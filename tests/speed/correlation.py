@@ -10,8 +10,7 @@ import numpy as np
 import pandas
 
 import newssum
-from pipelines.benchmark.agreement import agreement, difference_p
-from pipelines.benchmark.intervals import interval
+from pipelines.benchmark.agreement import agreement, bounds, difference_p
 
 SYSTEMS, TRIALS = 8, 300
 
@@ -47,8 +46,8 @@ def errors(documents):
         frame = simulated(documents, seed)
         a, b = draws(frame, "a", 200), draws(frame, "b", 200)
         for key in a:
-            low, high = interval(50 * (a[key][1:] + 1), documents)
-            covered[key] += low <= 50 * (truth[key][0] + 1) <= high + 1e-9
+            low, high = bounds(a[key], *key, documents)
+            covered[key] += low <= truth[key][0] <= high + 1e-9
             rejected[key] += difference_p(a[key] - b[key], documents) < 0.05
     for key in covered:
         shares = f"covered {covered[key] / TRIALS:.1%}, p < 0.05 in {rejected[key] / TRIALS:.1%}"
