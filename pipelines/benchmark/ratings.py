@@ -58,8 +58,9 @@ def read_rated(
 ) -> Rated:
     for key in choices:
         check_choice("column", key, tuple(NAMES))
-    wanted = [Column("rating", (), True, human, "--human")]
-    wanted += [Column(f"score {name}", (), True, name, "--scores") for name in scores]
+    # Chosen but not required: the table must have these, and a row of JSON may leave them out.
+    wanted = [Column("rating", (), False, human, "--human")]
+    wanted += [Column(f"score {name}", (), False, name, "--scores") for name in scores]
     for key, names in NAMES.items():
         required, option = needs_texts and key == "prediction", f"--{key.replace('_', '-')}-column"
         wanted.append(Column(key, names, required, choices.get(key), option))
@@ -92,7 +93,7 @@ def read_rated(
         notes.append(f"Rows without a rating are left out: {unrated:,}.")
     ratings, places = ratings[rated], [places[n] for n in rated]
     cells = {key: [column[n] for n in rated] for key, column in cells.items()}
-    remedy = "give a number, or leave the cell empty"
+    remedy = "give a number without thousands separators, or leave the cell empty"
     given = {name: _numbers(cells[f"score {name}"], places, name, remedy) for name in scores}
 
     systems = _numbered(cells["system"], places, "system")

@@ -122,6 +122,13 @@ def test_gaps_and_constant_scores():
     assert list(found.to_pandas(comparisons=True).second.unique()) == ["b"]
 
 
+def test_a_row_may_lack_the_key_of_its_rating():
+    rows = [{"human": [1, 2], "a": 1}, {"a": 0}, {"human": 2, "a": 2}, {"human": 3}]
+    assert newssum.correlate(rows, "human", scores="a").get("a")[3:] == (1, None, None, 2)
+    with pytest.raises(newssum.NewssumError, match="no column 'b'"):
+        newssum.correlate(rows, "human", scores="b")
+
+
 def from_cells(tmp_path, cells, **keywords):
     path = tmp_path / "rated.csv"
     path.write_text("human;a\n" + "".join(f"{c};{n}\n" for n, c in enumerate(cells)), "utf-8")
