@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # An encoder's pooler is never read, and BART's output bias is zeros either way.
 _DISPENSABLE = ("pooler", "final_logits_bias")
+_USUAL_WINDOW = 512
 
 
 def require_models() -> None:
@@ -104,6 +105,16 @@ def load_weights(model_class: Any, name: str, dtype: str = "float32", **options:
             if not any(part in key for part in _DISPENSABLE):
                 raise ValueError(f"its weights lack {key}")
     return model.eval()
+
+
+def window(tokenizer: Any, model: Any) -> int:
+    """How many tokens an encoder reads at once."""
+    # A tokeniser saved with no limit claims 1e30 tokens, and RoBERTa reserves its first positions.
+    positions = getattr(model.config, "max_position_embeddings", 0)
+    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    if (padding := getattr(table, "padding_idx", None)) is not None:
+        positions -= padding + 1
+    return int(min(tokenizer.model_max_length, positions if positions > 0 else _USUAL_WINDOW))
 
 
 def is_offline(name: str) -> bool:

@@ -11,7 +11,7 @@ from pipelines.errors import NewssumError
 from pipelines.example import Example
 from pipelines.metrics.batches import batches, by_system, starts
 from pipelines.metrics.metric import Metric, Scoring, f1_values
-from pipelines.pretrained import load_encoder, pick_device, require_models
+from pipelines.pretrained import load_encoder, pick_device, require_models, window
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 _BATCH_CHARACTERS = 600_000
 # A CPU is fastest on batches that stay in its cache, and a GPU on large ones.
 _CPU_TOKENS, _GPU_TOKENS = 1024, 16_384
-_USUAL_WINDOW = 512
 MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"
 # The layers that BERTScore's authors tuned, by the models' names with and without their owners.
 _LAYERS = {
@@ -112,7 +111,7 @@ def _embed(texts: list[str], tokenizer: Any, model: Any, cut: bool) -> Embedded:
     import torch
 
     opening, closing = _marks(tokenizer)
-    room = _window(tokenizer, model) - len(opening) - len(closing)
+    room = window(tokenizer, model) - len(opening) - len(closing)
     encoded = tokenizer(texts, add_special_tokens=False, return_attention_mask=False, verbose=False)
     by_text = [
         [opening + part + closing for part in _parts(ids[:room] if cut else ids, room)]
@@ -152,15 +151,6 @@ def _marks(tokenizer: Any) -> tuple[list[int], list[int]]:
     probe = tokenizer("a", return_special_tokens_mask=True)
     ids, special = probe["input_ids"], probe["special_tokens_mask"]
     return ids[: special.index(0)], ids[len(ids) - special[::-1].index(0) :]
-
-
-def _window(tokenizer: Any, model: Any) -> int:
-    # A tokeniser saved with no limit claims 1e30 tokens, and RoBERTa reserves its first positions.
-    positions = getattr(model.config, "max_position_embeddings", 0)
-    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
-    if (padding := getattr(table, "padding_idx", None)) is not None:
-        positions -= padding + 1
-    return int(min(tokenizer.model_max_length, positions if positions > 0 else _USUAL_WINDOW))
 
 
 def _match(embedded: Embedded, pairs: np.ndarray) -> np.ndarray:

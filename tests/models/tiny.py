@@ -73,3 +73,27 @@ def _tokenizer(kind):
         return hf.T5Tokenizer(vocab=specials + pieces, extra_ids=0)
     specials = [("<s>", 0.0), ("<pad>", 0.0), ("</s>", 0.0), ("<unk>", 0.0)]
     return (hf.MBartTokenizer if kind == "mbart" else hf.MBart50Tokenizer)(vocab=specials + pieces)
+
+
+def tiny_classifier(folder, labels=("neutral", "ENTAILMENT", "contradiction"), answer=None):
+    """A BERT that classifies pairs of texts. With `answer`, it always gives that label."""
+    import torch
+    import transformers as hf
+
+    hf.utils.logging.disable_progress_bar()
+    letters = string.ascii_lowercase + string.digits
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
+    config = hf.BertConfig(
+        vocab_size=len(pieces), hidden_size=16, intermediate_size=16, num_hidden_layers=1,
+        num_attention_heads=2, max_position_embeddings=128, initializer_range=0.5,
+        id2label=dict(enumerate(labels)),
+    )  # fmt: skip
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model = hf.BertForSequenceClassification(config)
+    if answer:
+        model.classifier.weight.data.zero_()
+        model.classifier.bias.data[labels.index(answer)] = 6
+    model.save_pretrained(folder)
+    hf.BertTokenizer(vocab={piece: n for n, piece in enumerate(pieces)}).save_pretrained(folder)
+    return str(folder)
