@@ -66,6 +66,8 @@ _CLUSTER_WORKERS = 64
 _BEGUN = "begun"
 # The threads of a Dask worker share its metrics, and so its models.
 _WORKER_LOCK = threading.Lock()
+# On a worker: the users' modules, as they were when it imported them.
+_IMPORTED: dict[Path, str] = {}
 _NOT_USERS = ("builtins", Metric.__module__, ChosenMetric.__module__)
 _WRITING = {"STORE_SUBSCR", "add", "append", "extend", "setdefault", "update"}
 
@@ -338,15 +340,16 @@ def _score(
         size = _GPU_ROWS if on_gpu else _CPU_ROWS
     plain = all(each.ours and not each.metric.models for each in metrics)
     workers = jobs or (job_count(None) if plain and total > _ROWS_FOR_WORKERS else 1)
+    keys = [target.annotation.key for target in targets]
     batches = iter(lambda: list(islice(items, size)), [])
     log.info(f"Scoring {total:,} rows with {', '.join(each.name for each in metrics)}.")
     with ExitStack() as stack:
         if scheduler:
             pool = stack.enter_context(cluster_pool(scheduler))
-            results = _on_workers(pool, jobs or _CLUSTER_WORKERS, metrics, batches)
+            results = _on_workers(pool, jobs or _CLUSTER_WORKERS, metrics, keys, batches)
         elif workers > 1:
             pool = stack.enter_context(process_pool(workers))
-            results = _on_workers(pool, workers, metrics, batches)
+            results = _on_workers(pool, workers, metrics, keys, batches)
         else:
             results = (_score_batch(metrics, batch) for batch in batches)
         advance = stack.enter_context(progress("scores", total, "rows"))
@@ -371,11 +374,16 @@ def _score(
 
 
 def _on_workers(
-    pool: Executor, workers: int, metrics: list[ChosenMetric], batches: Iterator[list[_Item]]
+    pool: Executor,
+    workers: int,
+    metrics: list[ChosenMetric],
+    keys: list[str],
+    batches: Iterator[list[_Item]],
 ) -> Iterator[_Scored]:
     """The results as they come, with few batches in flight."""
     try:
-        packed = cloudpickle.dumps(metrics)
+        # With other keys, a worker that outlives this run loads the metrics anew.
+        packed = cloudpickle.dumps((metrics, keys))
     except Exception as error:
         raise NewssumError(
             f"A metric cannot be sent to the workers ({cause_of(error)}): let it open its files "
@@ -414,12 +422,17 @@ def _unpacked(folder: str, packed: bytes) -> list[ChosenMetric]:
     if folder not in sys.path:
         sys.path.append(folder)
     try:
-        return cloudpickle.loads(packed)
+        metrics, _ = cloudpickle.loads(packed)
     except (ImportError, AttributeError) as error:
         raise NewssumError(
             f"A worker cannot load a metric ({cause_of(error)}): put its module in a folder that "
             "the workers share, and run the command there."
         ) from None
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()])
+    for file in (Path(name) for name in files if name and Path(name).parent == Path(folder)):
+        if _IMPORTED.setdefault(file, input_fingerprint(file)) != input_fingerprint(file):
+            raise NewssumError(f"A worker has imported an older {file}: restart the workers.")
+    return metrics
 
 
 def _score_batch(metrics: Sequence[ChosenMetric], batch: Sequence[_Item]) -> _Scored:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,16 +13,20 @@ from pathlib import Path
 import pytest
 
 import dacsa
+from pipelines.corpus.description import Columns
 from pipelines.corpus.folder import open_dataset
 from pipelines.errors import NewssumError
-from pipelines.metrics.metric import Metric, Value
+from pipelines.metrics.metric import Metric, Scoring, Value
 from pipelines.release import publish, rebuild
 from pipelines.report.annotating import annotate
+from tests.browser import MARKUP
 from tests.commands import NEWSSUM, load, snapshot, wait_until, write_lines
 from tests.corpus.test_cluster import cluster  # noqa: F401
 from tests.corpus.test_report import build, pair
 from tests.invented import prose, source_page
+from tests.models.tiny import tiny_classifier
 from tests.release.test_rebuild import again, wikinews
+from tests.released import released
 
 SPLITS = ("train", "validation", "test")
 MINE = """
@@ -177,6 +182,9 @@ def test_dask_worker_finds_a_users_module_and_loads_its_model_once(mine, cluster
     annotate("out", ["py:own_metrics:Loads", "length"], scheduler=address)
     assert len(set(column("Loads").values()) - {None}) == 1
     assert set(column("sentences").values()) == {1}
+    Path("own_metrics.py").write_text(f"{MINE}# edited")
+    with pytest.raises(NewssumError, match="restart the workers"):
+        annotate("out", "py:own_metrics:Loads", scheduler=address, overwrite=True)
 
 
 def test_new_build_keeps_the_scores_of_unchanged_rows(caplog):
@@ -224,3 +232,40 @@ def test_scores_survive_a_release_and_its_rebuild_where_the_text_does(web):
     annotate("again", [size, "length"])
     rebuild("release", "again", network=web.network, work="empty", jobs=1)
     assert column("size", "again") == scores and None not in column("words", "again").values()
+
+
+def test_released_dataset_can_be_annotated():
+    rows = [{"article": prose(n, 11, "es"), "summary": prose(n, 1, "es", 3)} for n in range(4)]
+    released("dacsa", "build", write_lines("pairs.jsonl", rows), "--out", "out", "--jobs", 1)
+    before = list(open_dataset("out").rows())
+    dataset = annotate("out", size)
+    assert list(dataset.rows()) == [row | {"size": len(row["summary"])} for row in before]
+    publish("out", save="release")
+
+
+def test_support_keeps_its_findings_and_counts_what_each_source_backs(tmp_path):
+    pytest.importorskip("torch")
+    closed, cars = "The city closed its oldest bridge on Monday.", "Many cars cross it every day."
+    invented = f"Pirates sank the bridge {MARKUP}"
+    texts = [" ", "Shops stayed open.", f"It rained. {closed} {cars}"]
+    pages = [{"text": text, "url": f"https://site{n}.example/"} for n, text in enumerate(texts)]
+    story = {"id": "a", "language": "en", "news": f"{closed} {cars} {invented}", "pages": pages}
+    other = story | {"id": "b", "pages": [{"text": prose(1), "url": "https://other.example/"}]}
+    columns = Columns(summary="news", documents="pages.text", document_url="pages.url")
+    built = partial(build, Path("out"), [("train", other), ("test", story)], columns=columns)
+    built()
+    model = tiny_classifier(tmp_path / "denier", answer="contradiction")
+    scoring = Scoring(support_model=model, embedding_model=model)
+    annotate("out", "support", split="test", scoring=scoring, device="cpu")
+    built()
+    [unscored], [row] = load("out", "en").values()
+    assert unscored["support_sentences"] is unscored["pages"][0]["support_backed"] is None
+    assert [page["support_backed"] for page in row["pages"]] == [0, 0, 2]
+    first = row["support_sentences"][0]
+    [place] = first["evidence"]
+    assert row["news"][first["start"] : first["end"]] == closed
+    assert texts[place["document"]][place["start"] : place["end"]] == closed
+    page = Path("out/report.html").read_text()
+    underlined = "".join(re.findall(r'<u class="unsupported".*?</u>', page, re.S))
+    assert "Pirates" in underlined and "Monday" not in underlined and MARKUP not in page
+    assert "site2.example" in page and str(tmp_path) not in Path("out/ledger.json").read_text()
