@@ -5,6 +5,7 @@ sorting is done once. Every function gives NaN where a statistic is undefined.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,17 @@ _RESAMPLED_ROWS = 10_000_000
 _BLOCK_CELLS = 100_000
 _MOST_PAIRWISE = 300
 
-# By level and statistic: its value in the data, and then in each resample.
-Draws = dict[tuple[str, str], np.ndarray]
+
+class Drawn(NamedTuple):
+    """A statistic in the data and then in each resample, and how much data it rests on."""
+
+    values: np.ndarray
+    rows: int
+    documents: int
+
+
+# By level and statistic.
+Draws = dict[tuple[str, str], Drawn]
 
 
 def resample_count(rows: int) -> int:
@@ -62,15 +72,20 @@ def agreement(
             recalls = (yes * said).sum(1) / yes.sum(1) + (no * ~said).sum(1) / no.sum(1)
             block["summary", "balanced_accuracy"] = recalls / 2
         blocks.append(block)
-    return {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
+    draws = {}
+    for key in blocks[0]:
+        used = defined if key[0] == "document" else np.ones(count, bool)
+        values = np.concatenate([block[key] for block in blocks])
+        draws[key] = Drawn(values, int(used[documents].sum()), int(used.sum()))
+    return draws
 
 
-def bounds(draws: np.ndarray, level: str, statistic: str, documents: int) -> tuple[float, float]:
+def bounds(drawn: Drawn, level: str, statistic: str) -> tuple[float, float]:
     """The 95% interval."""
     # As percentages of the statistic's range, within which an interval stays.
     least = -1 if statistic in CORRELATIONS else 0
-    percents = 100 * (draws - least) / (1 - least)
-    ends = list(interval(percents[1:], documents))
+    percents = 100 * (drawn.values - least) / (1 - least)
+    ends = list(interval(percents[1:], drawn.documents))
     if level == "system":
         # Noise in the systems' means pulls their correlation towards 0, and resampling adds more.
         # So the truth tends to lie on the side where the resamples do not.

@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from pipelines.benchmark.agreement import Draws, agreement, bounds, difference_p, resample_count
+from pipelines.benchmark.agreement import (
+    Drawn,
+    Draws,
+    agreement,
+    bounds,
+    difference_p,
+    resample_count,
+)
 from pipelines.benchmark.intervals import holm
 from pipelines.benchmark.ratings import Rated, read_rated
 from pipelines.benchmark.scoring import example_scores, usable_defaults
@@ -204,25 +211,22 @@ def correlate(
             seed=seed,
         )
 
-    def measured(*names: str) -> tuple[list[Draws], int, int]:
-        """On the rows that all these values have. Also the numbers of those rows and documents."""
+    def measured(*names: str) -> list[Draws]:
+        """On the rows that all these values have."""
         kept = ~np.isnan([table[name] for name in names]).any(axis=0)
-        if not kept.any():
-            return [{} for _ in names], 0, 0
-        found = [draws(name, kept.tobytes()) for name in names]
-        return found, int(kept.sum()), len(np.unique(rated.documents[kept]))
+        return [draws(name, kept.tobytes()) if kept.any() else {} for name in names]
 
     each = {}
     with progress("Resampling", len(table), "values") as advance:
         for name in table:
-            each[name] = measured(name)
+            (each[name],) = measured(name)
             advance()
-    keys = dict.fromkeys(key for (found,), *_ in each.values() for key in found)
+    keys = dict.fromkeys(key for found in each.values() for key in found)
     if not keys:
         raise NewssumError(f"No row has both a rating and a score of {', '.join(table)}.")
     rows = [
-        _agreement(name, key, found.get(key), size, documents)
-        for name, ((found,), size, documents) in each.items()
+        _agreement(name, key, found.get(key))
+        for name, found in each.items()
         for key in sorted(keys, key=lambda key: ("summary", "document", "system").index(key[0]))
     ]
     comparisons = _comparisons({pair: measured(*pair) for pair in combinations(table, 2)})
@@ -263,21 +267,20 @@ def _thresholds(
     return {name: given.get(name, fixed.get(name)) for name in names}
 
 
-def _agreement(
-    name: str, key: tuple[Any, Any], draws: np.ndarray | None, size: int, documents: int
-) -> Agreement:
-    if draws is None or np.isnan(draws[0]):
-        return Agreement(name, *key, None, None, None, size)
-    if documents < _LEAST_DOCUMENTS:
-        return Agreement(name, *key, float(draws[0]), None, None, size)
-    return Agreement(name, *key, float(draws[0]), *bounds(draws, *key, documents), size)
+def _agreement(name: str, key: tuple[Any, Any], drawn: Drawn | None) -> Agreement:
+    if drawn is None or np.isnan(drawn.values[0]):
+        return Agreement(name, *key, None, None, None, drawn.rows if drawn else 0)
+    low, high = bounds(drawn, *key) if drawn.documents >= _LEAST_DOCUMENTS else (None, None)
+    return Agreement(name, *key, float(drawn.values[0]), low, high, drawn.rows)
 
 
-def _comparisons(pairs: dict[tuple[str, str], tuple[list[Draws], int, int]]) -> list[Comparison]:
+def _comparisons(pairs: dict[tuple[str, str], list[Draws]]) -> list[Comparison]:
     families: dict[Any, list[Comparison]] = defaultdict(list)
-    for names, ((first, second), size, documents) in pairs.items():
-        for key in first if documents >= _LEAST_DOCUMENTS else ():
-            if key in second and not np.isnan((gaps := first[key] - second[key])[0]):
+    for names, (first, second) in pairs.items():
+        for key in filter(second.__contains__, first):
+            gaps = first[key].values - second[key].values
+            _, size, documents = min(first[key], second[key], key=lambda drawn: drawn.documents)
+            if documents >= _LEAST_DOCUMENTS and not np.isnan(gaps[0]):
                 p = difference_p(gaps, documents)
                 families[key].append(Comparison._make((*names, *key, float(gaps[0]), p, p, size)))
     return [

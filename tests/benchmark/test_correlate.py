@@ -69,9 +69,9 @@ def test_a_resample_is_the_statistic_of_the_drawn_documents():
     for n, counts in enumerate(np.vstack(list(agreement._drawn(12, len(frame), 4, 0)))):
         drawn = frame.loc[frame.index.repeat(counts[frame.doc_id].astype(int))]
         for statistic in PEERS:
-            assert draws["summary", statistic][n] == pytest.approx(peer(statistic, drawn))
+            assert draws["summary", statistic].values[n] == pytest.approx(peer(statistic, drawn))
             means = drawn.groupby("system").mean().round(9)
-            assert draws["system", statistic][n] == pytest.approx(peer(statistic, means))
+            assert draws["system", statistic].values[n] == pytest.approx(peer(statistic, means))
 
 
 def test_p_is_students_and_holm_corrects_it():
@@ -120,6 +120,13 @@ def test_gaps_and_constant_scores():
     json.dumps(found.as_json(), allow_nan=False)
     assert len(repr(found).splitlines()) == 6
     assert list(found.to_pandas(comparisons=True).second.unique()) == ["b"]
+
+
+def test_a_score_that_varies_within_few_documents_gets_no_interval_there():
+    frame = rated(0, levels=500).assign(a=lambda frame: frame.a * (frame.doc_id < 3))
+    found = newssum.correlate(frame, "human", scores="a,b")
+    assert found.get("a", level="document")[4:] == (None, None, (frame.doc_id < 3).sum())
+    assert {test.level for test in found.comparisons} == {"summary", "system"}
 
 
 def test_a_row_may_lack_the_key_of_its_rating():

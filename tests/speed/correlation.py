@@ -46,9 +46,9 @@ def errors(documents):
         frame = simulated(documents, seed)
         a, b = draws(frame, "a", 200), draws(frame, "b", 200)
         for key in a:
-            low, high = bounds(a[key], *key, documents)
-            covered[key] += low <= truth[key][0] <= high + 1e-9
-            rejected[key] += difference_p(a[key] - b[key], documents) < 0.05
+            low, high = bounds(a[key], *key)
+            covered[key] += low <= truth[key].values[0] <= high + 1e-9
+            rejected[key] += difference_p(a[key].values - b[key].values, a[key].documents) < 0.05
     for key in covered:
         shares = f"covered {covered[key] / TRIALS:.1%}, p < 0.05 in {rejected[key] / TRIALS:.1%}"
         print(documents, "documents:", *key, shares)
