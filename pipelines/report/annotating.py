@@ -464,7 +464,7 @@ def _refuse_reference(metric: str) -> NoReturn:
 class _Unreferenced(Example):
     """A function declares nothing, and would compare each summary with itself unnoticed."""
 
-    summary = property(  # type: ignore[assignment]
+    summary = property(
         lambda self: _refuse_reference("A metric that reads example.summary"), lambda *_: None
     )
     __eq__, __hash__, __repr__ = object.__eq__, object.__hash__, object.__repr__
