@@ -93,10 +93,10 @@ class Correlations:
     notes: list[str]
 
     def get(self, metric: str, statistic: str = "spearman", level: str = "summary") -> Agreement:
-        rows = {(row.metric, row.statistic, row.level): row for row in self.rows}
-        if (metric, statistic, level) not in rows:
-            raise NewssumError(f"There is no {statistic} of {metric} per {level}: see `rows`.")
-        return rows[metric, statistic, level]
+        for row in self.rows:
+            if row[:3] == (metric, level, statistic):
+                return row
+        raise NewssumError(f"There is no {statistic} of {metric} per {level}: see `rows`.")
 
     def as_json(self) -> dict[str, Any]:
         listed = {key: [r._asdict() for r in getattr(self, key)] for key in ("rows", "comparisons")}
@@ -248,7 +248,7 @@ def _used_values(chosen: list[ChosenMetric], columns: list[str], named: list[str
         )
     for name in named:
         check_choice("value", name, (*known, *columns))
-    used = []
+    used: list[Value] = []
     for metric in chosen:
         main = [value for value in metric.values if value.table and not value.detail]
         used += [value for value in metric.values if value.name in named] or main or metric.values

@@ -113,7 +113,7 @@ def read_rated(
     def column(key: str) -> list[Any]:
         return [cells[key][n] for n in order]
 
-    texts = Inputs(
+    inputs = Inputs(
         ["\n".join(parts) for parts in column("prediction")],
         column("reference") if any(cells["reference"]) else None,
         column("document") if any(cells["document"]) else None,
@@ -122,7 +122,7 @@ def read_rated(
     )
     given = {name: values[order] for name, values in given.items()}
     documents = documents[order] if source else np.arange(len(order))
-    return Rated(ratings[order], given, documents, systems[order], texts, notes)
+    return Rated(ratings[order], given, documents, systems[order], inputs, notes)
 
 
 def _numbered(cells: list[tuple[str, ...]], places: list[str], what: str) -> np.ndarray:
