@@ -117,7 +117,9 @@ def compare_speed(articles="3"):
     rows = standfirsts()
     text = "\n".join(row["document"] for row in rows)
     for size in (4_000, 40_000, 400_000):
-        seconds = timed(ours, rows[0] | {"document": text[:size]})
+        # A new sentence each time, or the model's answer would come from its cache.
+        summary = f"La empresa ha anunciado que {size} personas se verán afectadas por la medida."
+        seconds = timed(ours, rows[0] | {"document": text[:size], "summary": summary})
         print(f"support on {len(text[:size]):,} characters: {seconds:.2f} s", flush=True)
 
 
