@@ -59,7 +59,9 @@ class Entailment:
         from transformers import AutoModelForSequenceClassification
 
         # Not int8: the default model's chances do not survive it.
-        cpu = getattr(torch.cpu, "get_capabilities", dict)()  # older torch does not tell
+        cpu: dict[str, Any] = getattr(
+            torch.cpu, "get_capabilities", dict
+        )()  # older torch does not tell
         fast = cpu.get("avx512_bf16") if device.type == "cpu" else has_bf16(device)
         model = load_weights(
             AutoModelForSequenceClassification, self.name, "bfloat16" if fast else "float32"

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -17,14 +17,7 @@ from pipelines.metrics.batches import batches
 from pipelines.metrics.embeddings import SentenceEncoder
 from pipelines.metrics.entailment import Entailment, Pair
 from pipelines.metrics.metric import Finding, Metric, Scoring, Value
-from pipelines.metrics.support_evidence import (
-    Evidence,
-    Sources,
-    claim_spans,
-    ngrams,
-    numbers,
-    terms,
-)
+from pipelines.metrics.support_evidence import Evidence, Sources, claim_spans, numbers, terms
 
 WEIGHTS = Path(__file__).with_name("support_weights.json")
 # Summaries are read in batches of about this many characters.
@@ -82,8 +75,8 @@ class Support(Metric):
             found.append(list(readings(summary, example.language, sources)))
         asked = [(each.pair, each.signals) for summary in found for each in summary if each.pair]
         answers = self.entailment.chances([pair for pair, _ in asked])
-        for (_, signals), answer in zip(asked, answers.tolist(), strict=True):
-            signals.update(model_signals(*answer, across="across" in signals))
+        for (_, signals), (entailed, contradicted) in zip(asked, answers.tolist(), strict=True):
+            signals.update(model_signals(entailed, contradicted, across="across" in signals))
         return found
 
 
@@ -92,7 +85,7 @@ def judged(summary: Sequence[Reading], weights: dict[str, float]) -> tuple[float
     found = []
     for span, same in groupby(summary, lambda reading: reading.span):
         chance, evidence = max((_chance(each, weights), each.evidence) for each in same)
-        found.append(Finding(*span, 100 * chance, evidence))
+        found.append(Finding(span[0], span[1], 100 * chance, evidence))
     chances = [finding.score / 100 for finding in found]
     # The geometric mean, which one unbacked sentence pulls further down than the mean.
     return 100 * geometric_mean(chances) if chances and all(chances) else 0.0, found
@@ -135,46 +128,30 @@ def text_signals(sentence: str, evidence: Evidence, sources: Sources) -> dict[st
     if evidence.cosine is not None:
         # Words that differ say nothing here.
         return signals | {"across": 1.0, "cosine": evidence.cosine}
-    claim = terms(sentence)
+    claim, near = terms(sentence), set(terms(premise))
     weights = {term: sources.weight(term) for term in claim}
-    new = [term for term in weights if term not in sources.holders]
-    near = set(terms(premise))
-    names = [word for word in _WORD.findall(sentence)[1:] if word[0].isupper()]
-
-    def copied(size: int, known: set[tuple[str, ...]]) -> float:
-        own = ngrams(claim, min(size, len(claim)))
-        return sum(gram in known for gram in own) / len(own)
-
-    def within(size: int, passages: list[int]) -> float:
-        return max(
-            copied(size, set(ngrams(sources.terms[n], min(size, len(claim))))) for n in passages
-        )
-
-    two, three = copied(2, sources.ngrams), copied(3, sources.ngrams)
-    one = within(2, evidence.passages)
-    first = max(len(set(claim) & set(sources.terms[n])) for n in evidence.passages) / len(weights)
+    new = sum(term not in sources.holders for term in weights)
+    names = terms(" ".join(word for word in _WORD.findall(sentence)[1:] if word[0].isupper()))
+    pairs = list(pairwise(claim))
+    seams = sum(pair not in sources.bigrams for pair in pairs)
+    in_one = max(
+        sum(map(set(pairwise(sources.terms[number])).__contains__, pairs))
+        for number in evidence.passages
+    )
+    count = max(len(pairs), 1)
+    moved = not set(sources.terms[evidence.passages[0]]).issuperset(names)
     return signals | {
-        "same": 1.0,
-        "covered": sum(weights[term] for term in weights if term in near) / sum(weights.values()),
-        "known": 1 - len(new) / len(weights),
-        "new_words": math.log1p(len(new)),
-        "far_words": math.log1p(len(set(weights) - near)),
-        "new_name": float(any(term not in sources.holders for term in terms(" ".join(names)))),
-        "far_name": float(any(term not in near for term in terms(" ".join(names)))),
-        "bigrams": two,
-        "trigrams": three,
-        "bigrams4": two**4,
-        "trigrams4": three**4,
-        "single": one,
-        "single4": one**4,
-        "first": first,
-        "first8": first**8,
-        "spliced": two * (two - one),
-        "spliced3": three * (three - within(3, evidence.passages)),
-        "splicedw": three * (1 - len(new) / len(weights) - first),
-        "breaks": math.log1p((1 - two) * (len(claim) - 1)),
+        "same_language": 1.0,
         "length": math.log(len(claim)),
-        "passages": math.log(len(evidence.passages)),
+        "known": 1 - new / len(weights),
+        "new_words": math.log1p(new),
+        "covered": sum(weights[term] for term in weights if term in near) / sum(weights.values()),
+        "new_name": float(not near.issuperset(names)),
+        # The powers leave these to sentences that are mostly copied. There, a name from elsewhere
+        # or a seam between two fragments is a sign of a splice, and not of rewording.
+        "moved_name": moved * (in_one / count) ** 2,
+        "copied": (in_one / count) ** 4,
+        "spliced": (1 - seams / count) ** 4 * math.log1p(seams),
     }
 
 

@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -61,10 +62,6 @@ def _term(word: str) -> str:
     return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", word))[:_STEM]
 
 
-def ngrams(found: Sequence[str], size: int) -> list[tuple[str, ...]]:
-    return list(zip(*(found[start:] for start in range(size)), strict=False))
-
-
 def numbers(text: str) -> set[str]:
     """The same for 14,000, 14.000, 14 000 and ١٤٠٠٠, and for 2.5 and 2,5."""
     found = _NUMBER.findall(_THOUSANDS.sub("", text))
@@ -95,13 +92,13 @@ class Sources:
         for number, found in enumerate(self.terms):
             for term in set(found):
                 holders[term].append(number)
-        self.holders = {term: np.array(numbers) for term, numbers in holders.items()}
+        self.holders = {term: np.array(held) for term, held in holders.items()}
         self._vectors: dict[bytes, np.ndarray] = {}
         self._brevity = np.array([(len(found) + 20) ** -0.2 for found in self.terms])
 
     @cached_property
-    def ngrams(self) -> set[tuple[str, ...]]:
-        return {gram for found in self.terms for size in (1, 2, 3) for gram in ngrams(found, size)}
+    def bigrams(self) -> set[tuple[str, str]]:
+        return {pair for found in self.terms for pair in pairwise(found)}
 
     def weight(self, term: str) -> float:
         """Its inverse document frequency, with passages for documents."""
@@ -151,15 +148,15 @@ class Sources:
 
     def _nearest(self, sentence: str, allowed: np.ndarray, own: list[int]) -> Evidence:
         """A passage in the sentence's `own` language joins them, if it is as near as they are."""
-        numbers = np.flatnonzero(allowed)
+        among = np.flatnonzero(allowed)
         key = allowed.tobytes()
         if key not in self._vectors:
-            self._vectors[key] = self.encoder.encode([self.texts[number] for number in numbers])
+            self._vectors[key] = self.encoder.encode([self.texts[number] for number in among])
         claim, *others = self.encoder.encode([sentence, *(self.texts[number] for number in own)])
         cosines = self._vectors[key] @ claim
         order = np.argsort(-cosines, kind="stable")[:_MOST_TRANSLATED]
         best = float(cosines[order[0]])
-        near = numbers[order[cosines[order] >= best - _COSINE_MARGIN]]
+        near = among[order[cosines[order] >= best - _COSINE_MARGIN]]
         fits = np.cumsum([len(self.texts[number]) for number in near]) <= _PREMISE
         joined = own if own and others[0] @ claim >= best - _COSINE_MARGIN else []
         return Evidence(near[fits].tolist() + joined, best)
