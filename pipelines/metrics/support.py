@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipelines.console import progress
 from pipelines.example import Example
 from pipelines.metrics.batches import batches
 from pipelines.metrics.embeddings import SentenceEncoder
@@ -58,11 +57,9 @@ class Support(Metric):
     ) -> tuple[np.ndarray, list[list[Finding]]]:
         self.entailment.load()  # a wrong name fails at once, not at the first reworded sentence
         found: list[tuple[float, list[Finding]]] = []
-        with progress("Support", len(predictions), "summaries") as advance:
-            for batch in batches((len(text) + 20 for text in predictions), _BATCH_CHARACTERS):
-                read = self.read(predictions[batch], examples[batch])
-                found += (judged(summary, self.weights) for summary in read)
-                advance(len(read))
+        for batch in batches((len(text) + 20 for text in predictions), _BATCH_CHARACTERS):
+            read = self.read(predictions[batch], examples[batch])
+            found += (judged(summary, self.weights) for summary in read)
         scores = np.array([score for score, _ in found], float).reshape(-1, 1)
         return scores, [findings for _, findings in found]
 
@@ -130,7 +127,7 @@ def text_signals(sentence: str, evidence: Evidence, sources: Sources) -> dict[st
         return signals | {"across": 1.0, "cosine": evidence.cosine}
     claim, near = terms(sentence), set(terms(premise))
     weights = {term: sources.weight(term) for term in claim}
-    new = sum(term not in sources.holders for term in weights)
+    new = [term for term in weights if term not in sources.holders]
     names = terms(" ".join(word for word in _WORD.findall(sentence)[1:] if word[0].isupper()))
     pairs = list(pairwise(claim))
     seams = sum(pair not in sources.bigrams for pair in pairs)
@@ -143,10 +140,13 @@ def text_signals(sentence: str, evidence: Evidence, sources: Sources) -> dict[st
     return signals | {
         "same_language": 1.0,
         "length": math.log(len(claim)),
-        "known": 1 - new / len(weights),
-        "new_words": math.log1p(new),
+        "known": 1 - len(new) / len(weights),
+        "new_words": math.log1p(len(new)),
         "covered": sum(weights[term] for term in weights if term in near) / sum(weights.values()),
         "new_name": float(not near.issuperset(names)),
+        "unknown_names": math.log1p(len(set(names).intersection(new))),
+        # Short words are mostly grammar, which a faithful rewording changes too.
+        "unknown_content": math.log1p(sum(len(term) > 3 or term.isdecimal() for term in new)),
         # The powers leave these to sentences that are mostly copied. There, a name from elsewhere
         # or a seam between two fragments is a sign of a splice, and not of rewording.
         "moved_name": moved * (in_one / count) ** 2,

@@ -1,4 +1,4 @@
-"""`support` in `score`, `benchmark` and `correlate`."""
+"""`support` and `salience` in `score`, `benchmark` and `correlate`."""
 
 import pytest
 from selectolax.lexbor import LexborHTMLParser
@@ -32,7 +32,7 @@ def test_a_stopped_benchmark_goes_on_and_its_report_shows_evidence(scoring, tmp_
 
     def run():
         given = {"mixed": [f"{COPIED} {INVENTED}"] * 6, "copy": [COPIED] * 6}
-        metrics = "support"
+        metrics = "support,salience"
         return newssum.benchmark(
             ROWS, predictions=given, metrics=metrics, scoring=scoring, out=tmp_path
         )
@@ -43,9 +43,9 @@ def test_a_stopped_benchmark_goes_on_and_its_report_shows_evidence(scoring, tmp_
         run()
     results = run()
     assert seen == [4, 4, 4, 4]
-    assert {"metric:support"} <= set(results.signature.split("|"))
+    assert {"metric:support", "metric:salience"} <= set(results.signature.split("|"))
     for name in ("results.md", "results.tex", "report.html"):
-        assert "Support" in (tmp_path / name).read_text()
+        assert all(label in (tmp_path / name).read_text() for label in ("Support", "Salience"))
     page = LexborHTMLParser((tmp_path / "report.html").read_text())
     assert "".join(part.text() for part in page.css(".unsupported")) == INVENTED * 6
     assert all(MARKUP in evidence.text() for evidence in page.css(".evidence"))
@@ -57,14 +57,14 @@ def test_score_needs_no_reference_and_keeps_the_order_of_rows(scoring):
     rows = [{"prediction": p, "document": d} for d in DOCUMENTS[::-1] for p in (INVENTED, COPIED)]
     steps = []
     with watched(steps.append):
-        scored = newssum.score(rows, metrics="support", scoring=scoring)
+        scored = newssum.score(rows, metrics="support,salience", scoring=scoring)
     assert [row["support"] >= 50 for row in scored.rows()] == [False, True] * 6
-    assert {"support"} <= {step["label"] for step in steps}
+    assert {"support", "salience"} <= {step["label"] for step in steps}
 
 
 def test_correlate_cuts_support_at_50(scoring):
     labels = {COPIED: "yes", INVENTED: "no"}
     rows = [{"summary": s, "document": d, "ok": labels[s]} for d in DOCUMENTS for s in labels]
-    found = newssum.correlate(rows, "ok", "support", scoring=scoring)
-    assert found.thresholds == {"support": 50}
+    found = newssum.correlate(rows, "ok", "support,salience", scoring=scoring)
+    assert found.thresholds == {"support": 50, "salience": None}
     assert found.get("support", "balanced_accuracy").value == 1

@@ -1,6 +1,7 @@
 """SummaC-ZS's method (Laban et al. 2022) with the entailment model of `support`, as its baseline.
 
-python -m tests.speed.summac scores FILE [CPU_SECONDS]   appends scores of the judged summaries
+python -m tests.speed.summac scores FILE [CPU_SECONDS [SET...]]   appends scores of judged summaries
+python -m tests.speed.summac speed [ARTICLES]                     times it beside `support`
 """
 
 import json
