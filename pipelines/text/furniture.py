@@ -26,6 +26,7 @@ _EDGE = 3  # sentences at each end that are looked up by shape too
 _LONGEST = 600  # characters in a pattern
 _HEADLINE = 200  # characters at most
 _STACKED = 4  # stamps, one after another
+_RESTATED = 0.65  # the share of a standfirst's words that its article uses too
 _CUTS = (3, 6, 12, 24, -6, -12, -24)  # a key is so many first or last bytes; 0 is the shape
 
 _FIRM = "。！？।؟۔။።։"
@@ -153,6 +154,8 @@ def _without_opening(
     for _ in range(_STACKED + len(pasted)):
         copies = ((name, _copy_end(text, own)) for name, own in pasted.items() if own)
         name, end = next((copy for copy in copies if copy[1] and copy[0] not in removed), ("", 0))
+        if name == "standfirst" and not _stands_apart(text[:end], text[end:], furniture):
+            end = 0
         if not end and furniture.stamps:
             name, end = _stamp(text, furniture)
         if not end or (name in pasted and end >= len(text)):
@@ -182,6 +185,21 @@ def _copy_end(text: str, own: str) -> int:
     if rest[:1].isspace() and "\n" in text[end:] and _has_stop(text[:end]):
         return 0  # the first sentence of a longer paragraph
     return end if _OPENING.match(rest.lstrip()) or (_has_stop(own) and not rest.islower()) else 0
+
+
+def _stands_apart(copy: str, rest: str, furniture: Furniture) -> bool:
+    """Whether an opening that equals the summary was pasted there, and is not the article's own.
+
+    Many summaries are excerpts of the opening. In doubt it stays, and a filter drops the pair.
+    """
+    if _stamp(rest.lstrip(), furniture)[1]:
+        return True
+    runs_on = rest[:1].isspace() and not rest.lstrip(" \xa0\r").startswith("\n")
+    if not _has_stop(copy) and any(map(_has_stop, rest.splitlines())):
+        return not runs_on or _opens_sentence(rest.lstrip(), furniture.starters)
+    # An article says again what its standfirst says, and seldom what its first paragraph does.
+    words, later = set(_CONTENT.findall(copy.lower())), rest.lower()
+    return not runs_on and sum(word in later for word in words) >= _RESTATED * max(len(words), 1)
 
 
 _PLAIN = str.maketrans("“”«»‘’'", '"' * 7)

@@ -96,8 +96,23 @@ def test_repair_adds_only_white_space():
 
 def test_a_pasted_headline_and_standfirst_go():
     title, summary = "The bridge opens at last", "It took nine years to build."
-    text = f"{title}\n{summary}Cars crossed it on Monday."
-    assert clean(text, Furniture(), title, summary).text == "Cars crossed it on Monday."
+    news = "Cars crossed it on Monday, nine years after the city began to build it."
+    assert clean(f"{title}\n{summary}{news}", Furniture(), title, summary).text == news
+
+
+def test_a_standfirst_without_a_stop_or_above_a_dateline_goes():
+    summary, news = "The works took nine years", "Cars crossed it on Monday."
+    assert clean(f"{summary}\n{news}", Furniture(), "", summary).text == news
+    furniture = learn(f"MADRID.- {text}" for text in real_articles("ca")[:50])
+    assert clean(f"{summary}.\nMADRID.- {news}", furniture, "", f"{summary}.").text == news
+
+
+@pytest.mark.parametrize("joint", ["\n\n", " ", ""])
+@pytest.mark.parametrize("missing", ["", ".", " Monday."])
+def test_an_article_keeps_an_opening_that_its_summary_copies(joint, missing):
+    lead = "The city opened its longest bridge on Monday."
+    text = f"{lead}{joint}Drivers had waited nine years. Tolls begin in May."
+    assert clean(text, Furniture(), "", lead.removesuffix(missing)).text == repair(text)
 
 
 def test_breaks_and_entities_are_restored():
