@@ -136,7 +136,7 @@ def test_only_a_page_of_the_same_story_is_a_next_page(url, after, expected):
 
 @pytest.mark.parametrize("path", ["/tag/mills", "/subject/mills-and-rivers"])
 @pytest.mark.parametrize("count", [6, 20])
-def test_a_topic_index_is_no_article_whatever_it_claims(path, count):
+def test_a_topic_index_is_no_article_whatever_it_claims(site, find, path, count):
     items = "".join(
         f'<div><h2><a href="/news/{n}">{headline(n)}</a></h2><p>{prose(n, 2)}</p></div>'
         for n in range(count)
@@ -144,6 +144,9 @@ def test_a_topic_index_is_no_article_whatever_it_claims(path, count):
     head = '<meta property="article:published_time" content="2020-01-02"><title>Mills</title>'
     html = f"<head>{head}</head><main><h1>All the latest news about mills and rivers</h1>{items}"
     assert problem(html, f"https://paper.example{path}") == "not_an_article"
+    assert find(site.add(path, html)) == ("not_an_article", False)
+    if count == 6:
+        assert prose(3, 2) in find(site.url(path), whole=False)
 
 
 @pytest.fixture

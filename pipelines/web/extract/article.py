@@ -11,9 +11,9 @@ from pipelines.web.extract.document import MAX_BYTES, parse, read_pdf, remove
 from pipelines.web.extract.embedded import embedded_body, is_paid
 from pipelines.web.extract.headline import find_headline, title_of
 from pipelines.web.extract.layout import Block, read_blocks
-from pipelines.web.extract.listing import is_listing
+from pipelines.web.extract.listing import is_listing, is_topic_index
 from pipelines.web.extract.metadata import Metadata, read_metadata
-from pipelines.web.extract.records import Extracted, Rules, Unreadable
+from pipelines.web.extract.records import NOT_AN_ARTICLE, Extracted, Rules, Unreadable
 from pipelines.web.extract.standfirst import find_standfirst, stand_in
 from pipelines.web.extract.strings import ends_sentence, is_garbled, same
 from pipelines.web.extract.whole import check_whole, is_teaser
@@ -51,7 +51,7 @@ def _from_html(tree: LexborHTMLParser, url: str, rules: Rules) -> Extracted:
     draft = find_body(blocks, headline, meta.descriptions)
     ruled = _selected(tree, rules.body)
     if not ruled and is_listing(blocks, draft, headline, meta, url):
-        listing = Extracted(title, problem="not_an_article", url=meta.url)
+        listing = Extracted(title, problem=NOT_AN_ARTICLE, url=meta.url)
         return check_whole(listing, tree, meta, url)
 
     body = corrected(draft, blocks, headline, meta)
@@ -77,6 +77,9 @@ def _from_html(tree: LexborHTMLParser, url: str, rules: Rules) -> Extracted:
     summary = summary or (stand_in(meta, title, found.text) if found.text else "")
     origin = "page" if shown else "meta" if summary else None
     found = replace(found, date=day, summary=summary, summary_origin=origin)
+    if not ruled and is_topic_index(blocks, draft, url or meta.url):
+        # With its text, for `as_it_stands`.
+        found = replace(found, problem=NOT_AN_ARTICLE)
     return check_whole(found, tree, meta, url)
 
 

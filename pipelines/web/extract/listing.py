@@ -18,8 +18,6 @@ _LISTS = frozenset({"CollectionPage", "SearchResultsPage", "ProfilePage"})
 def is_listing(
     blocks: list[Block], story: list[Block], headline: Block | None, meta: Metadata, url: str
 ) -> bool:
-    if _is_index(blocks, story, _INDEX.search(url or meta.url) is not None):
-        return True
     teasers = sum(block.linked > 0.8 and block.size >= 30 for block in blocks)
     # An error page often comes with a site's whole menu, and names the home page as its address.
     if teasers < 8 or any(_ERROR.search(title) and len(title) < 80 for title in meta.titles):
@@ -47,7 +45,7 @@ def is_listing(
     return teasers >= 25 and size < 600
 
 
-def _is_index(blocks: list[Block], story: list[Block], named: bool) -> bool:
+def is_topic_index(blocks: list[Block], story: list[Block], url: str) -> bool:
     """Whether each paragraph stands under a linked headline. A list article has an opening."""
     prose = [block.index for block in story if block.is_prose and block.linked < 0.5]
 
@@ -58,6 +56,6 @@ def _is_index(blocks: list[Block], story: list[Block], named: bool) -> bool:
                 return block.linked > 0.8
         return False
 
-    if len(prose) < 5 or not (named or is_teased(prose[0])):
+    if len(prose) < 5 or not (_INDEX.search(url) or is_teased(prose[0])):
         return False
     return sum(map(is_teased, prose)) >= 0.8 * len(prose)

@@ -9,6 +9,7 @@ from pipelines.errors import NewssumError
 
 PAYWALL, SCRAMBLED, PARTIAL, LATER_PAGE = "paywall", "scrambled", "partial", "later_page"
 NOT_WHOLE = (PAYWALL, SCRAMBLED, PARTIAL, LATER_PAGE)
+NOT_AN_ARTICLE = "not_an_article"
 # A refresh or a frame; the same address with the next number; a link that says "next page".
 Link = Literal["signpost", "numbered", "called"]
 
@@ -42,7 +43,7 @@ class Part(Extracted):
 
 def as_it_stands(found: Extracted) -> Extracted:
     """The page without the verdict on whether it is whole, as the papers took it."""
-    if found.problem not in NOT_WHOLE:
+    if found.problem not in NOT_WHOLE and not (found.problem == NOT_AN_ARTICLE and found.text):
         return found
     return replace(Extracted(**vars(found)), problem=None if found.text else "no_article")
 
