@@ -53,6 +53,7 @@ _NOT_THE_PAGES_FAULT = (
 )
 # Reasons for not fetching a live page that do not forbid taking it from the archive.
 _NO_OBJECTION = (DEAD_HOST, "bad_url", "crawl_delay_too_long")
+_VERIFIED = "verified certificate"
 
 
 class Fetcher:
@@ -180,7 +181,8 @@ class _Downloader:
         self._store, self._network = store, network
         self._sender = Sender(network)
         self.strikes = Strikes(store.journal, network.max_runs)
-        self._hosts, self._services = Hosts(self._sender), Services(self._sender)
+        self._verified = (store.journal.get(_VERIFIED) or {}).get("origin", "")
+        self._hosts, self._services = Hosts(self._sender, self._verified), Services(self._sender)
         self.sites = Sites(store, network, self._hosts, self.strikes)
         self.archive = Archive(store, network, self._services)
         self._nearest: dict[Request, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -226,6 +228,9 @@ class _Downloader:
                         group.create_task(self._work(shared, report))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
+        if self._hosts.verified != self._verified:
+            self._verified = self._hosts.verified
+            self._store.journal.put(_VERIFIED, {"origin": self._verified})
         return {
             request: self._keep(request, self._after_denial(outcome, streak))
             for request, outcome, streak in self._denied

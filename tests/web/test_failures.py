@@ -114,6 +114,20 @@ def test_missing_certificates_settle_nothing(client, archive, tmp_path, monkeypa
     assert [outcome.status for outcome in outcomes] == ["ok"] * 3 + ["refused"] * 2
 
 
+def test_one_bad_certificate_is_given_up_while_ours_work(client, tmp_path, monkeypatch):
+    (pem, tls), (other, own) = certificate(tmp_path / "known"), certificate(tmp_path / "own")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(pem))
+    with Site(tls=tls) as known, Site(tls=own) as self_signed:
+        assert client.one(known.add("/a", "text")).status == "ok"
+        url = self_signed.add("/a", "text")
+        runs = [client.verdict(url) for _ in range(3)]
+        assert runs == [(status, "tls_error") for status in ("retry", "retry", "gone")]
+        # A site that was verified before, and no longer is, shows the fault to be ours.
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(other))
+        with Site(tls=tls) as new:
+            assert client.verdict(new.add("/a", "text")) == ("retry", "untrusted_certificate")
+
+
 def test_dns_that_is_down_kills_no_host_though_a_local_archive_answers(client, monkeypatch):
     resolve = socket.getaddrinfo
 

@@ -18,6 +18,7 @@ from pipelines.web.records import (
     DEAD_HOST,
     OUR_FAULTS,
     PRIVATE,
+    UNTRUSTED,
     BadBody,
     Failure,
     Outcome,
@@ -234,8 +235,11 @@ class Visit:
 class Hosts:
     """Single requests: one at a time to each host, with its delay and with retries."""
 
-    def __init__(self, sender: Sender) -> None:
+    def __init__(self, sender: Sender, verified: str = "") -> None:
         self._sender = sender
+        # An origin whose certificate was verified, in this run or in an earlier one.
+        self.verified = verified
+        self._unchecked, self._checking = verified, asyncio.Lock()
         self._network = network = sender.network
         self._transport = Transport(network, network.connections * HOSTS_PER_CONNECTION, 1)
         self._slots = asyncio.Semaphore(network.connections)
@@ -259,7 +263,16 @@ class Hosts:
 
     async def last_host_answers(self) -> bool:
         """Whether the host that answered last still does."""
-        if not (origin := self._last_origin):
+        return await self._answers(self._last_origin)
+
+    async def _check_certificates(self) -> None:
+        """A rerun may ask only sites with bad certificates, which would look like our own fault."""
+        async with self._checking:
+            origin, self._unchecked = self._unchecked, ""
+            await self._answers(origin)
+
+    async def _answers(self, origin: str) -> bool:
+        if not origin:
             return False
         pace = self._host(origin).pace
         async with pace.turn:
@@ -283,6 +296,8 @@ class Hosts:
             failed_at = time.monotonic()
             if isinstance(result, Response):
                 self._last_origin = origin
+                if origin.startswith("https:"):
+                    self.verified, self._unchecked = origin, ""
                 if not is_temporary(result.status):
                     host.failures, host.our_fault = 0, ""
                     visit.seconds_left -= result.seconds
@@ -298,6 +313,8 @@ class Hosts:
             if (tries := tries + 1) > self._network.retries:
                 host.failures += isinstance(result, Failure) or result.status == 429
                 if isinstance(result, Failure):
+                    if result.suspect == UNTRUSTED:
+                        await self._check_certificates()
                     result = self._sender.blamed(result, started)
                     host.our_fault = result.reason if result.reason in OUR_FAULTS else ""
                 return result
