@@ -18,7 +18,7 @@ from pipelines.stages.shards import Row, Shard, rows_of
 from pipelines.web.extract import Extracted, Rules, extract_safely
 from pipelines.web.extract.records import PARTIAL, as_it_stands
 from pipelines.web.fetcher import Fetcher
-from pipelines.web.pages import Pages
+from pipelines.web.pages import HostRules, Pages
 from pipelines.web.records import Outcome, Record
 from pipelines.web.settings import Network
 from pipelines.web.store import PageStore, read_body
@@ -70,12 +70,13 @@ def _join_parts(
 ) -> int:
     """Replace the shards that hold a part of an article, and count those that await a retry."""
     firsts: dict[int, dict[int, Outcome]] = {}
-    rules, owners, named = {}, {}, {outlet.name: outlet for outlet in outlets}
+    rules: HostRules = {}
+    owners, named = {}, {outlet.name: outlet for outlet in outlets}
     for number, shard in enumerate(shards):
         problems = shard.read(["problem"])["problem"].to_pylist()
         for place, row in enumerate(rows_of([plans[number]]) if PARTIAL in problems else ()):
             if problems[place] == PARTIAL:
-                where = (row[name] for name in ("url", "archive_url", "captured_at", "type"))
+                where = row["url"], row["archive_url"], row["captured_at"], row["type"]
                 first = Outcome("ok", "", *where, Record(*json.loads(row["record"])))
                 firsts.setdefault(number, {})[place] = first
                 owners[row["url"]] = owner = named[row["source"]]
