@@ -148,8 +148,7 @@ def _build(texts: list[Shard], options: Options, runner: Runner, writer: Dataset
         learned = learn_furniture(runner, texts, "article", surveys, names.renamed)
         texts = runner.map(clean_pairs, texts, learned, names.renamed)
         writer.cleaning.learned = learned
-    for imported in built_here(runner, options.inputs):
-        writer.cleaning.inherit(imported)
+    _inherit_reading(built_here(runner, options.inputs), writer)
     keys = runner.map(measure_pairs, texts, strict, refilter)
     pairs = load_pairs(texts, keys, options.thresholds, known, options.resplit, refilter)
     pairs = names.rename(pairs)
@@ -173,6 +172,16 @@ def _build(texts: list[Shard], options: Options, runner: Runner, writer: Dataset
     writer.notes["settings"] = options.settings()
     if not strict:
         writer.notes["assumed"] = _ASSUMED
+
+
+def _inherit_reading(imported: list[Dataset], writer: DatasetWriter) -> None:
+    """A rebuild must read and clean the pages of imported rows as their own build did."""
+    for dataset in imported:
+        writer.cleaning.inherit(dataset)
+        if rules := dataset.ledger.get("rules"):
+            writer.notes["rules"] = rules | writer.notes.get("rules", {})
+    if imported and not writer.notes["extractor"]:
+        writer.notes["whole_articles"] = any(dataset.whole_articles for dataset in imported)
 
 
 def _source_names(surveys: list[Shard], options: Options, runner: Runner) -> SourceNames:

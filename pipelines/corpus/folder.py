@@ -95,6 +95,12 @@ class Dataset:
         return bool(self.ledger.get("trial") or (self.ledger.get("settings") or {}).get("limit"))
 
     @property
+    def whole_articles(self) -> bool:
+        """Whether its pages were read with their next pages and without teasers."""
+        paper = (self.ledger.get("settings") or {}).get("preset") == "paper"
+        return self.ledger.get("whole_articles", not paper and self.ledger["version"] != "0.1.0")
+
+    @property
     def sizes(self) -> dict[str, dict[str, int]]:
         """Rows by language and split."""
         sizes: dict[str, dict[str, int]] = {}

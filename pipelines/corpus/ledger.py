@@ -59,6 +59,7 @@ class LedgerContent(TypedDict):
     # The versions of the libraries that extracted the text, and the rules for each site.
     extractor: dict[str, str] | None
     rules: NotRequired[dict[str, Any]]
+    whole_articles: NotRequired[bool]
     # Pages cleaned and changed, and the patterns and removals that cleaning.json lists.
     cleaning: NotRequired[dict[str, int]]
     inputs: NotRequired[list[dict[str, Any]]]

@@ -121,7 +121,7 @@ def _recovered(
         # Read on its own, ahead of the loop below, so that no batch holds any text.
         missing = (page for page in _pages(release, kept) if not _matches(page, page, columns))
         while batch := list(islice(missing, _PAGES_AT_ONCE)):
-            rules, whole = release.ledger.get("rules"), _took_whole_articles(release)
+            rules, whole = release.ledger.get("rules"), release.whole_articles
             with closing(Pages(runner, folder, rules, whole)) as pages:
                 yield from _recover(batch, columns, furniture, fetcher, pages)
 
@@ -274,12 +274,6 @@ def _write_rebuilt(
     ledger["warnings"] = [*ledger["warnings"], *warnings]
     write_json(folder / LEDGER, ledger)
     return open_dataset(folder)
-
-
-def _took_whole_articles(release: Dataset) -> bool:
-    """Whether its build joined next pages and dropped teasers, as the rebuild then must."""
-    paper = release.ledger.get("settings", {}).get("preset") == "paper"
-    return not paper and release.ledger.get("version") != "0.1.0"
 
 
 def _extractor_warnings(released: dict[str, str] | None) -> list[str]:

@@ -127,6 +127,24 @@ def test_a_rebuild_repeats_the_cleaning_from_a_release_without_its_words(web, co
         rebuild("release", "third", network=web.network, work="empty", jobs=1)
 
 
+@pytest.mark.parametrize("first, second", [("default", "paper"), ("paper", "default")])
+def test_a_rebuild_joins_imported_pages_as_their_own_build_did(web, first, second):
+    urls, pager = [], '<a rel="next" href="?page=2">Next page</a></article>'
+    for n in range(6):
+        path = f"/2009/03/13/una-noticia-del-dia-{n}x"
+        top = {"title": headline(n), "standfirst": prose(n, 1, "es", 2), "date": "2009-03-13"}
+        start = page_html(top | {"text": prose(n, 9, "es", 1)}).replace("</article>", pager)
+        urls.append(web.site.add(path, start))
+        web.site.add(f"{path}?page=2", page_html(top | {"text": prose(n, 7, "es", 3)}))
+    web.site.add("/sitemap.xml", "\n".join(urls))
+    dacsa.crawl([web.site.url()], network=web.network, jobs=1)
+    rows = list(build("out", None, preset=first).rows())
+    assert any(prose(0, 7, "es", 3) in row["article"] for row in rows) == (first == "default")
+    publish(build("imported", "out", preset=second), "me/imported", save="release")
+    again = rebuild("release", "again", network=web.network, work="empty", jobs=1)
+    assert again.ledger["rebuild"] == {"identical": 6, "changed": 0, "gone": 0}
+
+
 def test_released_stories_lose_their_markup_except_under_the_paper_preset():
     def news(preset):
         path = real("wikinewssum/stories.jsonl")
