@@ -10,7 +10,7 @@ import pytest
 from pipelines.errors import NewssumError
 from pipelines.samples import SampleResponse, write_warc
 from pipelines.stages.workers import process_pool
-from pipelines.web.extract import ExtractedRow, extract_files, extract_safely
+from pipelines.web.extract import MAX_BYTES, ExtractedRow, extract_files, extract_safely
 from pipelines.web.extract.isolation import Died, isolated
 from pipelines.web.extract.page_files import pages_of
 from tests.commands import error_of, json_lines, newssum
@@ -102,3 +102,18 @@ def test_html_in_memory_gives_the_rows_of_the_same_files(tmp_path):
 def test_what_is_neither_a_file_nor_html_is_refused(given, message):
     with pytest.raises(NewssumError, match=message):
         list(extract_files(given))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_file_is_read_whole_up_to_the_limit(tmp_path, pack):
+    (tmp_path / "full.html").write_bytes(pack(PAGE.rjust(MAX_BYTES)))
+    (tmp_path / "over.html").write_bytes(pack(PAGE.rjust(MAX_BYTES + 1)))
+    assert next(pages_of(tmp_path / "full.html")).body.endswith(PAGE)
+    assert next(extract_files(tmp_path / "over.html", jobs=1))["problem"] == "too_large"
+
+
+def test_a_broken_byte_in_utf8_spoils_only_its_own_letter():
+    page = f"<meta charset=utf-8><h1>Café</h1><p>{'The café by the quay is closed. ' * 30}</p>"
+    body = page.encode().replace(b"quay", b"qu\xc3y", 1)
+    (row,) = extract_files(body, jobs=1)
+    assert row["text"].startswith("The café by the qu\ufffdy is closed. The café by the quay")

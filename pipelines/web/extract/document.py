@@ -17,15 +17,15 @@ MAX_TAGS = 200_000
 MAX_DEPTH = 2_000
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1a]")
-_MARKUP = re.compile(r"<[a-zA-Z!?][^<>]*>|<html|<!--", re.I)
+_MARKUP = re.compile(rb"<[a-zA-Z!?][^<>]*>|<html|<!--", re.I)
 _DATA = re.compile(r'\s*(?:[{\[]\s*["{]|(?:<\?[^>]*>\s*)*<(?:rss|feed|urlset|sitemapindex|svg)\b)')
 _NOT_TEXT = ("image/", "audio/", "video/", "font/", "text/css", "text/javascript")
 _WAYBACK = "#wm-ipp-base, #wm-ipp, #wm-ipp-print, #donato"
 
 
 def parse(body: bytes, content_type: str) -> LexborHTMLParser:
-    html = _decode(body, content_type)
-    start = html[:2048]
+    html = _as_utf8(body, content_type)
+    start = html[:8192].decode(errors="replace")[:2048]
     if (
         len(_CONTROLS.findall(start)) > 8 + len(start) // 50
         or _DATA.match(start)
@@ -33,19 +33,19 @@ def parse(body: bytes, content_type: str) -> LexborHTMLParser:
     ):
         raise Unreadable("not_text")
     if not _MARKUP.search(html):
-        html = "<p>" + re.sub(r"\n\s*\n", "<p>", html)
+        html = b"<p>" + re.sub(r"\n\s*\n", "<p>", html.decode(errors="replace")).encode()
     # The parser takes quadratic time over open elements, so they are counted before it runs.
     if (tags := body.count(b"<")) > MAX_TAGS or (
-        tags > 20_000 and html.count("</") < tags // 10 and html.count("<div") > MAX_DEPTH
+        tags > 20_000 and html.count(b"</") < tags // 10 and html.count(b"<div") > MAX_DEPTH
     ):
         raise Unreadable("too_large")
     tree = LexborHTMLParser(html)
-    if "wm-ipp" in html:
+    if b"wm-ipp" in html:
         remove(tree, _WAYBACK)
     return tree
 
 
-def _decode(body: bytes, content_type: str) -> str:
+def _as_utf8(body: bytes, content_type: str) -> bytes:
     # w3lib's scanner panics if a page is cut off right after "<meta".
     declared = html_body_declared_encoding(body + b" ")
     labels = http_content_type_encoding(content_type), declared
@@ -59,7 +59,11 @@ def _decode(body: bytes, content_type: str) -> str:
         prefer_superset=True,
         compat_names=False,
     )["encoding"]
-    return body.decode(encoding or next(iter(stated), "utf-8"), errors="replace")
+    # The parser reads UTF-8, which most pages are in already.
+    if encoding == "utf-8":
+        return body
+    text = body.decode(encoding or next(iter(stated), "utf-8"), errors="replace")
+    return text.encode(errors="ignore")
 
 
 def remove(tree: LexborHTMLParser, selector: str) -> None:

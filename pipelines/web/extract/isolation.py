@@ -25,6 +25,8 @@ Result = TypeVar("Result")
 _Child = subprocess.Popen[bytes]
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Otherwise glibc hands each page's memory back to the system, and asks for it again for the next.
+_KEEP_MEMORY = {"MALLOC_TOP_PAD_": str(32 << 20)}
 # By process id, so that a forked process never talks to its parent's children.
 _idle: dict[int, list[_Child]] = {}
 
@@ -136,7 +138,7 @@ def _start() -> _Child:
         [sys.executable, "-c", _START, *sys.path],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | _ONE_THREAD,
+        env=_KEEP_MEMORY | os.environ | _ONE_THREAD,
     )
     assert child.stdout
     try:

@@ -8,6 +8,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypedDict, cast
 
@@ -22,6 +23,8 @@ _SUFFIXES = (".html", ".htm", ".xhtml", ".shtml", ".pdf", ".warc")
 _TAG = re.compile(r"<[a-zA-Z!?]")
 # Starting a process takes as long as some dozens of pages, so one more starts after each so many.
 _PAGES_PER_PROCESS = 32
+# A read sets aside all the memory that it may need, so files are read in small pieces.
+_PIECE = 1 << 16
 
 Source = PathLike | bytes
 
@@ -118,8 +121,9 @@ def pages_of(path: Path) -> Iterator[PageFile]:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
             start = stream.read(5)
-            # One byte over the limit is enough for the extractor to refuse it.
-            body = b"" if start == b"WARC/" else start + stream.read(MAX_BYTES - 4)
+            # A few bytes over the limit are enough for the extractor to refuse it.
+            pieces = islice(iter(lambda: stream.read(_PIECE), b""), MAX_BYTES // _PIECE)
+            body = b"" if start == b"WARC/" else b"".join([start, *pieces])
     except (gzip.BadGzipFile, EOFError, zlib.error):
         yield PageFile(name, problem="damaged_file")
         return

@@ -62,13 +62,12 @@ def role_of(tag: str, names: str) -> Role:
 @lru_cache(1 << 14)
 def _role_of_name(name: str) -> Role:
     role, last = Role.PLAIN, ""
-    if not _MODIFIER.search(name):
-        for word in _WORD.findall(name.partition("--has")[0].partition("--with")[0]):
-            word = word.lower()
-            if found := _role_of_word(word) or (last in _OPENERS and _role_of_word(last + word)):
-                role = max(role, found)
-            last = word
-    return role
+    for word in _WORD.findall(name.partition("--has")[0].partition("--with")[0]):
+        word = word.lower()
+        if found := _role_of_word(word) or (last in _OPENERS and _role_of_word(last + word)):
+            role = max(role, found)
+        last = word
+    return Role.PLAIN if role and _MODIFIER.search(name) else role
 
 
 @lru_cache(1 << 14)

@@ -17,6 +17,9 @@ def words(listed: str) -> frozenset[str]:
 
 
 def tidy(text: str) -> str:
+    # Of all white space, only the plain space is printable.
+    if (text := text.strip()).isprintable() and "  " not in text:
+        return text
     text = " ".join(text.split())
     return text if text.isprintable() else " ".join(_INVISIBLE.sub("", text).split())
 
