@@ -6,6 +6,7 @@ To add a filter, write a function from a row to a reason or None, and name it in
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 
 import pandas as pd
 import stopwordsiso
@@ -14,7 +15,7 @@ from rapidfuzz.distance import Levenshtein
 from pipelines.corpus.filters import Filter
 from pipelines.stages.shards import Row
 from pipelines.text.language import detect_language, same_language
-from pipelines.text.words import words
+from pipelines.text.words import joined_words, words
 from pipelines.web.extract.whole import is_scrambled, is_teaser
 
 _CUT = re.compile(r"(?:[,;→][\])\s]*|[\s,;:(\[](?:\.\.\.|…)[\])\s]*|(?:\.\.\.|…)[\])]\s*)$")
@@ -64,8 +65,7 @@ _ADDRESS = re.compile(r"https?://\S+")
 
 # Several filters and the deduplication keys need these for the same row: compute them once.
 language_of = lru_cache(2)(detect_language)
-words_of = lru_cache(2)(words)
-normalized = lru_cache(2)(lambda text: " ".join(words_of(text)))
+normalized = lru_cache(2)(joined_words)
 
 
 @dataclass(frozen=True)
@@ -165,8 +165,9 @@ def summary_in_article(row: Row) -> str | None:
 def summary_in_another_language(row: Row) -> str | None:
     # Detection is slow and unreliable on a few words. A summary that uses the article's own words
     # is in its language.
-    lead, article = words_of(row["summary"]), normalized(row["article"])
-    if sum(f" {word} " in article for word in lead) >= 0.6 * len(lead):
+    lead, article = normalized(row["summary"]).split(), normalized(row["article"])
+    shared = accumulate((f" {word} " in article for word in lead), initial=0)
+    if any(count >= 0.6 * len(lead) for count in shared):
         return None
     agrees = same_language(detect_language(row["summary"]), language_of(row["article"]))
     return None if agrees else "summary_in_another_language"

@@ -11,14 +11,13 @@ from dacsa.filters import (
     missing_text,
     normalized,
     threshold_measures,
-    words_of,
 )
 from dacsa.schema import DACSA, NO_SOURCE, PAIR
 from pipelines.corpus.cleaning import DONE, Learned, clean_page, ranked
 from pipelines.corpus.filters import first_reason
 from pipelines.files import text_digest
 from pipelines.stages.shards import Row
-from pipelines.text.duplicates import OPENING, SIGNATURE, signature_and_opening
+from pipelines.text.duplicates import OPENING, SIGNATURE, signatures_and_openings
 from pipelines.web.urls import is_home_page, page_key, site_of
 
 KEYS = pa.schema(
@@ -87,7 +86,7 @@ def _identity(pair: Row) -> Row:
 def measure_pairs(pairs: pa.Table, strict: bool, refilter: bool) -> pa.Table:
     """`strict` adds our rules to the paper's. Rows of a release are judged only with `refilter`."""
     rows = [_measure(pair, strict, refilter) for pair in pairs.to_pylist()]
-    return pa.Table.from_pylist(rows, KEYS)
+    return pa.Table.from_pylist(_signed(rows), KEYS)
 
 
 def measure_earlier(rows: pa.Table) -> pa.Table:
@@ -96,7 +95,7 @@ def measure_earlier(rows: pa.Table) -> pa.Table:
         keys = {"digest": short_digest(row["sha256"]), "site": site_of(url) if url else ""}
         return row | keys | {"address": _address(url)} | _text_keys(row.get("article") or "")
 
-    return pa.Table.from_pylist(list(map(measured, rows.to_pylist())), EARLIER)
+    return pa.Table.from_pylist(_signed(list(map(measured, rows.to_pylist()))), EARLIER)
 
 
 def short_digest(sha256: str) -> int:
@@ -148,7 +147,15 @@ def _address(url: str | None) -> int:
 
 
 def _text_keys(article: str) -> Row:
-    found, whole = words_of(article), normalized(article)
-    signature, opening = signature_and_opening(found)
-    keys = {"length": len(found), "article_key": xxh3_64_intdigest(whole.encode())}
-    return keys | {"signature": signature, "opening": opening}
+    whole = normalized(article)
+    length, key = whole.count(" ") + 1 if whole else 0, xxh3_64_intdigest(whole.encode())
+    return {"length": length, "article_key": key, "normalized": whole}
+
+
+def _signed(rows: list[Row]) -> list[Row]:
+    """With the MinHashes of the rows that have `_text_keys`: a whole shard's cost much less."""
+    signed = [row for row in rows if "normalized" in row]
+    sketches = signatures_and_openings([row.pop("normalized") for row in signed])
+    for row, sketch in zip(signed, sketches, strict=True):
+        row["signature"], row["opening"] = sketch
+    return rows

@@ -114,8 +114,9 @@ def build(
     with (
         on_disk(inputs) as paths,
         open_work(work) as folder,
-        write_dataset(out, DACSA, keep_splits, jobs, describe=write_description) as writer,
+        # Before the writer, whose statistics then find the workers running.
         runner_in(folder, jobs, scheduler) as runner,
+        write_dataset(out, DACSA, keep_splits, jobs, describe=write_description) as writer,
     ):
         options = Options(
             inputs=as_paths(paths),

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from pipelines.text.duplicates import hashed_signature, word_hashes
+from pipelines.text.duplicates import hashed_signatures, word_hashes
 from pipelines.text.words import words
 
 _KEPT = (string.ascii_letters + string.digits).encode()
@@ -84,7 +84,7 @@ def count_words(texts: Sequence[str], groups: np.ndarray, sign: bool) -> Words:
         by_piece = word_hashes(spelled)[np.argsort(owners, kind="stable")]
         shifts = (np.cumsum(sizes) - sizes)[numbers] - before[:-1]
         in_order = by_piece[np.repeat(shifts, lengths) + np.arange(before[-1])]
-        signatures = b"".join(map(hashed_signature, np.split(in_order, before[offsets[1:-1]])))
+        signatures = b"".join(hashed_signatures(in_order, before[offsets]))
     return Words(np.diff(before[offsets]), found, signatures)
 
 

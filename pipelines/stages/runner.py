@@ -16,7 +16,7 @@ from pipelines.files import PathLike, write_json
 from pipelines.stages.fingerprint import code_fingerprint, fingerprint, input_fingerprint
 from pipelines.stages.shards import Shard, write_shard
 from pipelines.stages.work import MARKER, open_work
-from pipelines.stages.workers import cluster_pool, job_count, process_pool
+from pipelines.stages.workers import cluster_pool, job_count, shared_pool
 
 Tables = Callable[..., Iterable[pa.Table]]
 # A task's manifest, which lists its shards once they are all written, and its arguments.
@@ -99,7 +99,7 @@ class Runner:
 
     def _pool(self) -> Executor:
         if self._executor is None:
-            self._executor = self._stack.enter_context(process_pool(self._jobs))
+            self._executor = self._stack.enter_context(shared_pool(self._jobs))
         return self._executor
 
 
@@ -113,7 +113,7 @@ def open_runner(
 
 @contextmanager
 def runner_in(folder: Path, jobs: int | None, scheduler: str | None) -> Iterator[Runner]:
-    """For a build, which holds its work folder for longer than it needs the workers."""
+    """For a build, which has opened its work folder already."""
     with ExitStack() as stack:
         yield Runner(folder, job_count(jobs), stack, scheduler)
 

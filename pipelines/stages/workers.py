@@ -1,5 +1,6 @@
 """The workers that stages run on: local processes, or a Dask cluster."""
 
+import gc
 import os
 import signal
 import threading
@@ -7,7 +8,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from itertools import chain, islice
 from operator import length_hint
 from typing import TypeVar
@@ -23,6 +25,7 @@ _WORKER_START_SECONDS = 1.0
 _CONNECT_SECONDS = 10
 _BATCH_CHARACTERS = 1_000_000
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_SHARED: ContextVar[Executor | None] = ContextVar("shared pool", default=None)
 
 
 def job_count(jobs: int | None) -> int:
@@ -41,7 +44,7 @@ def process_pool(jobs: int) -> Iterator[Executor]:
 
     # Unlike the standard pool, loky neither forks a threaded process nor re-runs the user's script.
     pool = loky.ProcessPoolExecutor(
-        jobs, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+        jobs, initializer=_start_worker, initargs=(os.getpid(),), env=_ONE_THREAD
     )
     try:
         yield pool
@@ -49,6 +52,22 @@ def process_pool(jobs: int) -> Iterator[Executor]:
         pool.shutdown(kill_workers=True)
         raise
     pool.shutdown()
+
+
+@contextmanager
+def shared_pool(jobs: int) -> Iterator[Executor]:
+    """While it is open, `mapped` uses it too: new workers would import everything again."""
+    with process_pool(jobs) as pool:
+        _SHARED.set(pool)
+        try:
+            yield pool
+        finally:
+            _SHARED.set(None)
+
+
+def collect_seldom() -> None:
+    """For a process of our own. Rows hold no cycles, and searching them for some takes time."""
+    gc.set_threshold(20_000)
 
 
 def batched(items: Iterable[Item], characters: Callable[[Item], int]) -> Iterator[list[Item]]:
@@ -92,8 +111,9 @@ def _on_workers(
 ) -> Iterator[Result]:
     """With few items in flight: `Executor.map` would read them all at once."""
     waiting: deque[Future[Result]] = deque()
+    shared = _SHARED.get()
     try:
-        with process_pool(jobs) as pool:
+        with nullcontext(shared) if shared else process_pool(jobs) as pool:
             for item in items:
                 waiting.append(pool.submit(function, item))
                 if len(waiting) > 2 * jobs:
@@ -103,6 +123,11 @@ def _on_workers(
         raise NewssumError(
             "A worker died, perhaps for lack of memory: run again with fewer --jobs."
         ) from None
+
+
+def _start_worker(parent: int) -> None:
+    collect_seldom()
+    _follow_parent(parent)
 
 
 def _follow_parent(parent: int) -> None:

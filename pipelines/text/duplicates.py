@@ -1,9 +1,11 @@
 """Near-duplicate texts, by MinHash over runs of words."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh32_intdigest
 
@@ -17,6 +19,7 @@ SIGNATURE = pa.binary(2 * _HASHES)
 OPENING = pa.binary(2 * _OPENING_HASHES)
 _MULTIPLIERS = np.array([xxh32_intdigest(b"", i) | 1 for i in range(_HASHES)], np.uint32)[:, None]
 _BLOCK = 1 << 16
+_TEXTS_AT_ONCE = 128  # their runs fit in a processor's cache
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 Signatures = NDArray[np.uint16]
@@ -24,22 +27,31 @@ Signatures = NDArray[np.uint16]
 
 def signature(words: Sequence[str]) -> bytes:
     """A text's MinHash, at 16 bits a value so that three million fit in 600 MB."""
-    return _least(_shingles(words), _HASHES)
+    runs = _runs(word_hashes(map(str.encode, words)))
+    # The low half is kept: the high bits of a minimum are nearly always zero.
+    return (_MULTIPLIERS * runs).min(axis=1).astype("<u2").tobytes()
 
 
 def word_hashes(words: Iterable[bytes]) -> NDArray[np.uint32]:
     return np.fromiter(map(xxh32_intdigest, words), np.uint32)
 
 
-def hashed_signature(hashes: NDArray[np.uint32]) -> bytes:
-    """The `signature` of words whose `word_hashes` are at hand."""
-    return _least(_runs(hashes), _HASHES)
+def hashed_signatures(hashes: NDArray[np.uint32], bounds: NDArray[np.integer]) -> list[bytes]:
+    """The `signature` of each text, whose `word_hashes` lie between two of `bounds`."""
+    return _least(_runs_by_text(hashes, bounds), _HASHES)
 
 
-def signature_and_opening(words: Sequence[str]) -> tuple[bytes, bytes]:
-    """With a smaller MinHash of the first words, which a text cut to any length still has."""
-    shingles = _shingles(words)
-    return _least(shingles, _HASHES), _least(shingles[:_OPENING_WORDS], _OPENING_HASHES)
+def signatures_and_openings(texts: Sequence[str]) -> Iterator[tuple[bytes, bytes]]:
+    """With a smaller MinHash of the first words, which a text cut to any length still has.
+
+    Each of `texts` is its `words`, joined by spaces.
+    """
+    cut = pc.split_pattern(pa.array(texts, pa.large_string()).view(pa.large_binary()), " ")
+    found = cut.values.dictionary_encode()
+    hashes = word_hashes(found.dictionary.to_pylist())[found.indices.to_numpy()]
+    runs = _runs_by_text(hashes, cut.offsets.to_numpy())
+    openings = [own[:_OPENING_WORDS] for own in runs]
+    return zip(_least(runs, _HASHES), _least(openings, _OPENING_HASHES), strict=True)
 
 
 def signature_matrix(joined: bytes | bytearray, kind: pa.DataType = SIGNATURE) -> Signatures:
@@ -96,10 +108,6 @@ def connected_groups(count: int, links: Iterable[tuple[int, int]]) -> list[int]:
     return [root(item) for item in range(count)]
 
 
-def _shingles(words: Sequence[str]) -> NDArray[np.uint32]:
-    return _runs(word_hashes(map(str.encode, words)))
-
-
 def _runs(hashes: NDArray[np.uint32]) -> NDArray[np.uint32]:
     if len(hashes) < _SHINGLE:
         hashes = np.concatenate([hashes, word_hashes([b""] * (_SHINGLE - len(hashes)))])
@@ -110,9 +118,25 @@ def _runs(hashes: NDArray[np.uint32]) -> NDArray[np.uint32]:
     return shingles ^ shingles >> np.uint32(15)
 
 
-def _least(shingles: NDArray[np.uint32], hashes: int) -> bytes:
-    # The low half is kept: the high bits of a minimum are nearly always zero.
-    return (_MULTIPLIERS[:hashes] * shingles).min(axis=1).astype("<u2").tobytes()
+def _runs_by_text(
+    hashes: NDArray[np.uint32], bounds: NDArray[np.integer]
+) -> list[NDArray[np.uint32]]:
+    runs = _runs(hashes)
+    return [
+        runs[start : end - _SHINGLE + 1] if end - start >= _SHINGLE else _runs(hashes[start:end])
+        for start, end in pairwise(bounds.tolist())
+    ]
+
+
+def _least(texts: Sequence[NDArray[np.uint32]], hashes: int) -> list[bytes]:
+    """The MinHash of each text's runs, as in `signature` but for many texts at once."""
+    found: list[bytes] = []
+    for first in range(0, len(texts), _TEXTS_AT_ONCE):
+        some = texts[first : first + _TEXTS_AT_ONCE]
+        runs, starts = np.concatenate(some), np.cumsum([0, *map(len, some[:-1])])
+        least = [np.minimum.reduceat(runs * factor, starts) for factor in _MULTIPLIERS[:hashes]]
+        found += map(np.ndarray.tobytes, np.stack(least, axis=1).astype("<u2"))
+    return found
 
 
 def _bucket_pairs(keys: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:

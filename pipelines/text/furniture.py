@@ -11,7 +11,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain
 from os.path import commonprefix
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -48,7 +49,7 @@ _BREAK = re.compile(
     re.VERBOSE,
 )
 _TOKEN = re.compile(rf"[{UPPER}]?[{LOWER}]+|[{UPPER}]+(?![{LOWER}])|[{_CASELESS}]+|\d+|\S")
-_LETTER_PAIR = re.compile(rf"(?=([{_UNSPACED_LETTERS}]{{2}}))")
+_LETTER_PAIR = re.compile(rf"[{_UNSPACED_LETTERS}](?<=(?=([{_UNSPACED_LETTERS}]{{2}})).)")
 _WORD = rf"[{LOWER}]++"
 _CAPITAL = rf"(?:[{UPPER}]{_WORD}|[{UPPER}]+(?![{LOWER}])(?:\.(?<!\w\w\.))?)"
 _FIELD = re.compile(
@@ -124,6 +125,10 @@ class Furniture:
             sorted({p.cut for p in self.patterns if p.closes(stop)}, reverse=True)
             for stop in (False, True)
         ]
+
+    @cached_property
+    def _longest(self) -> int:
+        return max((pattern.longest for pattern in self.patterns), default=0)
 
     @cached_property
     def _inner_cuts(self) -> set[int]:
@@ -331,6 +336,8 @@ def _headline_end(unit: str, pattern: _Pattern, starters: frozenset[int]) -> int
 
 def _match(unit: str, furniture: Furniture, cuts: Iterable[int]) -> _Pattern | None:
     unit = unit.strip()
+    if len(unit) > furniture._longest:
+        return None
     masked, index = _masked(unit), furniture._index
     for cut in cuts:
         for pattern in index[cut].get(_key(unit, masked, cut), ()):
@@ -364,10 +371,11 @@ def _units(text: str) -> list[str]:
     return [*units, text[start:]] if start < len(text) else units
 
 
-def _tokens(unit: str) -> set[str]:
+@lru_cache(1 << 12)  # a sentence that recurs is examined under each of its keys
+def _tokens(unit: str) -> frozenset[str]:
     # Any long line of Thai holds most of the alphabet, so there pairs of letters stand for words.
     found = _TOKEN.findall(unit) + _LETTER_PAIR.findall(unit)
-    return {"0" if token.isdigit() else token for token in found}
+    return frozenset(["0" if token.isdigit() else token for token in found])
 
 
 def _has_stop(unit: str) -> bool:
@@ -582,19 +590,19 @@ def _template(key: _Key, units: list[str], starters: frozenset[int]) -> _Pattern
             fixed = tuple(sorted(_short_hashes(_tokens(lead), key[1])))
             return _Pattern(*key, fixed, _LONGEST, stop, len(lead), named=named)
     few = units[:: len(units) // 4 + 1]
-    if stop and Counter(w for unit in few for w in set(unit.split())).total() > 12 * len(few):
-        shared = Counter(word for unit in few for word in _tokens(unit))
+    if stop and sum(len(set(unit.split())) for unit in few) > 12 * len(few):
+        shared = Counter(chain.from_iterable(map(_tokens, few)))
         if sum(count >= len(few) - 1 for count in shared.values()) < 8:
             return None  # ordinary prose, seen cheaply
     tokens = [_tokens(unit) for unit in units]
-    counts = Counter(token for own in tokens for token in own)
+    counts = Counter(chain.from_iterable(tokens))
     common = {token for token, count in counts.items() if count >= 0.8 * len(units)}
     members = [(unit, own) for unit, own in zip(units, tokens, strict=True) if own >= common]
     words = sum(token.isalpha() for token in common)
     if not members or (key[0] and not words):
         return None
 
-    def is_template(own: set[str]) -> bool:
+    def is_template(own: frozenset[str]) -> bool:
         fixed, changing = sum(map(len, common)), own - common
         free = sum(len(token) for token in changing if token.isalpha() and not token[0].isupper())
         if stop and words < 3:

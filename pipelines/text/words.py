@@ -13,15 +13,34 @@ _UNSPACED = re.compile(
 )
 # Latin-1 and common marks, which most Western news keeps to, can be cut byte by byte.
 _BEYOND_LATIN = re.compile("[^\0-\xb6\xb8-\xff\u2010-\u205e€]")
+_SPACES = re.compile("   *")  # with two spelled out, the search skips single ones
+_ASCII = bytes(range(128))
 _FOLD = bytes(ord(c.lower()) if c.isalnum() else 32 for c in map(chr, range(256)))
 
 
 def words(text: str) -> list[str]:
     """Lower-cased words and numbers, without punctuation. Catalan's l·l stays in one word."""
     text = text.replace("\xad", "")  # a soft hyphen is invisible, and parts no word
-    if not _BEYOND_LATIN.search(text):
-        return text.encode("latin-1", "replace").translate(_FOLD).decode("latin-1").split()
+    if _is_latin(text):
+        return _folded(text).split()
     return word_pattern().findall(unicodedata.normalize("NFC", text).lower())
+
+
+def joined_words(text: str) -> str:
+    """The `words` with a space between them. For Western news, it makes no list."""
+    if "\xad" in text or not _is_latin(text):
+        return " ".join(words(text))
+    return _SPACES.sub(" ", _folded(text)).strip()
+
+
+def _is_latin(text: str) -> bool:
+    # Deleting the ASCII bytes is much quicker than searching them.
+    others = text.encode(errors="surrogatepass").translate(None, _ASCII)
+    return not _BEYOND_LATIN.search(others.decode(errors="surrogatepass"))
+
+
+def _folded(text: str) -> str:
+    return text.encode("latin-1", "replace").translate(_FOLD).decode("latin-1")
 
 
 @cache

@@ -1,10 +1,12 @@
 """Workers start only for work that takes longer than starting them."""
 
+import operator
 import os
 import time
 
 import pytest
 
+from pipelines.stages import workers
 from pipelines.stages.workers import mapped
 
 
@@ -22,3 +24,12 @@ def test_long_work_moves_to_workers_and_keeps_its_order(stream):
     done, processes = zip(*mapped(work, numbers, jobs=2), strict=True)
     assert done == tuple(range(6))
     assert processes[0] == os.getpid() not in processes[1:]
+
+
+def test_long_work_goes_to_the_workers_that_are_running(monkeypatch):
+    monkeypatch.setattr(workers, "_WORKER_START_SECONDS", 0)
+    with workers.shared_pool(1) as pool:
+        worker = pool.submit(os.getpid).result()
+        assert list(workers.mapped(operator.call, [os.getpid] * 4, 2))[1:] == [worker] * 3
+        assert pool.submit(os.getpid).result() == worker
+    assert worker not in list(workers.mapped(operator.call, [os.getpid] * 4, 2))
