@@ -9,13 +9,12 @@ from functools import lru_cache
 from itertools import accumulate
 
 import pandas as pd
-import stopwordsiso
 from rapidfuzz.distance import Levenshtein
 
 from pipelines.corpus.filters import Filter
 from pipelines.stages.shards import Row
 from pipelines.text.language import detect_language, same_language
-from pipelines.text.words import joined_words, words
+from pipelines.text.words import joined_words, stop_words, words
 from pipelines.web.extract.whole import is_scrambled, is_teaser
 
 _CUT = re.compile(r"(?:[,;→][\])\s]*|[\s,;:(\[](?:\.\.\.|…)[\])\s]*|(?:\.\.\.|…)[\])]\s*)$")
@@ -152,9 +151,7 @@ def _trails_off(summary: str, article: str, language: str) -> bool:
     if _OPEN_LIST.search(stem[-100:]):
         return True
     at_a_limit = any(-12 <= len(stem) - limit <= 3 for limit in _USUAL_CUTS)
-    return not (
-        at_a_limit or len(stem) > _USUAL_CUTS[-1] or last in stopwordsiso.stopwords(language)
-    )
+    return not (at_a_limit or len(stem) > _USUAL_CUTS[-1] or last in stop_words(language))
 
 
 def summary_in_article(row: Row) -> str | None:

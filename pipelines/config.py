@@ -12,6 +12,16 @@ Settings = TypeVar("Settings")
 Names = str | list[str] | tuple[str, ...] | None
 
 PRESETS = ("default", "paper")
+WORK = Path("newssum-work")
+
+
+def option(
+    help_: str, least: int | None = None, flag: str | None = None, default: Any = None
+) -> Any:
+    """A field of a settings dataclass that is also a flag of the commands that take them."""
+    return dataclasses.field(
+        default=default, metadata={"help": help_, "least": least, "flag": flag}
+    )
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -50,6 +60,3 @@ def as_names(value: Names) -> list[str]:
 def _same_kind(value: object, default: object) -> bool:
     kinds: dict[type, tuple[type, ...]] = {float: (int, float), tuple: (list, tuple)}
     return default is None or type(value) in kinds.get(type(default), (type(default),))
-
-
-WORK = Path("newssum-work")

@@ -1,10 +1,10 @@
 """The contract that our metrics and users' own share."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, NamedTuple
 
-from pipelines.config import PRESETS, check_choice
+from pipelines.config import PRESETS, check_choice, option
 from pipelines.example import Example
 
 QUALITY = "Quality"
@@ -119,10 +119,6 @@ class Metric:
         return ()
 
 
-def _option(default: Any, help_: str, least: int | None = None) -> Any:
-    return field(default=default, metadata={"help": help_, "least": least})
-
-
 @dataclass(frozen=True)
 class Scoring:
     """The options of our own metrics.
@@ -132,17 +128,15 @@ class Scoring:
     """
 
     preset: str = "default"
-    stem: bool = _option(False, "Stem words for ROUGE.")
+    stem: bool = option("Stem words for ROUGE.", default=False)
     split_lines: bool = True
-    bertscore_model: str | None = _option(
-        None, "A Hub name or a folder.  [default: multilingual BERT]"
+    bertscore_model: str | None = option("A Hub name or a folder.  [default: multilingual BERT]")
+    bertscore_layer: int | None = option("[default: the model's tuned layer]", least=1)
+    support_model: str | None = option(
+        "An entailment model for support.  [default: multilingual DeBERTa]"
     )
-    bertscore_layer: int | None = _option(None, "[default: the model's tuned layer]", least=1)
-    support_model: str | None = _option(
-        None, "An entailment model for support.  [default: multilingual DeBERTa]"
-    )
-    embedding_model: str | None = _option(
-        None, "A sentence encoder for support and salience.  [default: multilingual MiniLM]"
+    embedding_model: str | None = option(
+        "A sentence encoder for support and salience.  [default: multilingual MiniLM]"
     )
     device: str | None = None
 
@@ -158,7 +152,7 @@ class Scoring:
         return replace(self, **{k: v for k, v in keywords.items() if v != getattr(Scoring, k)})
 
 
-OPTIONS = {option.name: option for option in fields(Scoring) if option.metadata}
+OPTIONS = {each.name: each for each in fields(Scoring) if each.metadata}
 
 
 def f1_values(name: str, label: str) -> list[Value]:

@@ -2,11 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import stopwordsiso
 
 from pipelines.console import progress
 from pipelines.example import Example
@@ -15,7 +13,7 @@ from pipelines.metrics.embeddings import SentenceEncoder, unit
 from pipelines.metrics.metric import Metric, Scoring, Value
 from pipelines.text.language import detect_language, same_language
 from pipelines.text.sentences import sentences
-from pipelines.text.words import words
+from pipelines.text.words import stop_words, words
 
 # A constant, then a weight for each of `Features`. tests/speed/salience.py fits them.
 WEIGHTS = (-0.64, 4.15, 3.19)
@@ -122,18 +120,13 @@ def _main_words(summary: str, story: list[_Document]) -> float | None:
             counts.update(document.stems)
     if not counts:
         return None
-    own = {word[:_STEM] for word in words(summary) if word not in _function_words(language)}
+    own = {word[:_STEM] for word in words(summary) if word not in stop_words(language)}
     return float(np.mean([stem in own for stem, _ in counts.most_common(_MAIN_WORDS)]))
 
 
 def _stems(text: str, language: str) -> Counter[str]:
-    common = _function_words(language)
+    common = stop_words(language)
     return Counter(word[:_STEM] for word in words(text) if common and word not in common)
-
-
-@cache
-def _function_words(language: str) -> frozenset[str]:
-    return frozenset(stopwordsiso.stopwords(language))
 
 
 def _lengths(texts: list[str]) -> np.ndarray:

@@ -1,10 +1,10 @@
 """The contract of a summariser, ours or a user's, and the options that ours are loaded with."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import Any
 
-from pipelines.config import check_choice
+from pipelines.config import check_choice, option
 from pipelines.errors import NewssumError
 from pipelines.example import Example
 
@@ -59,10 +59,6 @@ class Budget:
         return "1 sentence" if self.size == 1 else f"{self.size} sentences"
 
 
-def _option(help_: str, least: int | None = None, flag: str | None = None) -> Any:
-    return field(default=None, metadata={"help": help_, "least": least, "flag": flag})
-
-
 @dataclass(frozen=True)
 class Generation:
     """Options of `model:` and `llm:`. None leaves the choice to the checkpoint or the preset.
@@ -70,24 +66,24 @@ class Generation:
     Each field is also an option of the commands that generate, and of an experiment's benchmarks.
     """
 
-    selector: str | None = _option(
+    selector: str | None = option(
         "The extractive system before model: and llm:, or none to truncate."
     )
-    batch_size: int | None = _option("Examples decoded together.", least=1)
-    beams: int | None = _option("For model:.  [default: the checkpoint's]", least=1)
-    min_tokens: int | None = _option("The fewest tokens to generate.", least=0)
-    max_tokens: int | None = _option("The most tokens to generate.", least=1)
-    source_tokens: int | None = _option("The most tokens that a model reads.", least=1)
-    precision: str | None = _option("fp32 or bf16.  [default: bf16 on a GPU]")
-    prompt: str | None = _option(
+    batch_size: int | None = option("Examples decoded together.", least=1)
+    beams: int | None = option("For model:.  [default: the checkpoint's]", least=1)
+    min_tokens: int | None = option("The fewest tokens to generate.", least=0)
+    max_tokens: int | None = option("The most tokens to generate.", least=1)
+    source_tokens: int | None = option("The most tokens that a model reads.", least=1)
+    precision: str | None = option("fp32 or bf16.  [default: bf16 on a GPU]")
+    prompt: str | None = option(
         "For llm:, with {text}, {language} and {length}.", flag="llm_prompt"
     )
 
     def __post_init__(self) -> None:
         if self.precision:
             check_choice("precision", self.precision, ("fp32", "bf16"))
-        for option in fields(self):
-            name, value, least = option.name, getattr(self, option.name), option.metadata["least"]
+        for each in fields(self):
+            name, value, least = each.name, getattr(self, each.name), each.metadata["least"]
             if None not in (value, least) and (type(value) is not int or value < least):
                 raise NewssumError(f"{name} takes a whole number from {least}, not {value!r}.")
         if self.max_tokens and (self.min_tokens or 0) > self.max_tokens:

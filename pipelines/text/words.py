@@ -61,3 +61,11 @@ def _kind(character: str) -> str:
     if category in "LN":
         return "unspaced" if _UNSPACED.match(character) else "spaced"
     return "mark" if category == "M" else ""
+
+
+@cache
+def stop_words(language: str) -> frozenset[str]:
+    """The function words of a bare language code. An unknown language has none."""
+    import stopwordsiso  # it reads every language's list, which most callers of `words` never need
+
+    return frozenset(stopwordsiso.stopwords(language))

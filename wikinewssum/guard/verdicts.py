@@ -10,14 +10,13 @@ from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
-import stopwordsiso
 
 from pipelines.config import read_toml
 from pipelines.stages.shards import Row
 from pipelines.text.duplicates import SIGNATURE, signature
 from pipelines.text.language import same_language
 from pipelines.text.sentences import sentences
-from pipelines.text.words import words
+from pipelines.text.words import stop_words, words
 from pipelines.web.extract.whole import is_scrambled, is_teaser
 from pipelines.web.urls import is_home_page
 
@@ -31,7 +30,7 @@ _CAPITALISED = re.compile(r"(?<=[\w,;] )[^\W\d_]{3,}")
 def terms(text: str, language: str) -> Terms:
     """Content words cut to a stem, which also joins most cognates, with damped counts."""
     found = words(text)
-    common = _stop_words(language)
+    common = stop_words(language)
     stems = [_stem(word) for word in found if len(word) > 2 and word not in common]
     # In scripts without spaces a word here is one character, which means little without the next.
     stems += [a + b for a, b in pairwise(found) if a >= "\u0e00" <= b and len(a + b) <= 3]
@@ -61,11 +60,6 @@ def script_of(text: str) -> str:
 def _stem(word: str) -> str:
     plain = word if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", word))
     return plain.removesuffix("s")[:_STEM]
-
-
-@cache
-def _stop_words(language: str) -> frozenset[str]:
-    return frozenset(stopwordsiso.stopwords(language))
 
 
 CANDIDATE = pa.schema(

@@ -1,16 +1,15 @@
 """An example's documents as sentences and numbered words. It does not hold the reference."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import stopwordsiso
 
 from pipelines.text.codes import bare_code
 from pipelines.text.sentences import sentences
-from pipelines.text.words import words
+from pipelines.text.words import stop_words, words
 
 # Shorter ones are mostly captions, bylines and buttons.
 _FEWEST_WORDS = 6
@@ -54,7 +53,7 @@ class Story:
     @cached_property
     def is_content(self) -> np.ndarray:
         """For each word of the vocabulary, whether it is more than a function word."""
-        common = _function_words(self.language)
+        common = stop_words(bare_code(self.language))
         return np.array([word not in common for word in self.tokens.vocabulary], dtype=bool)
 
     @cached_property
@@ -90,8 +89,3 @@ def content_counts(story: Story) -> Counts:
     _, word, sentence = story.tokens
     kept = story.is_content[word]
     return counted(sentence[kept], word[kept])
-
-
-@cache
-def _function_words(language: str) -> frozenset[str]:
-    return frozenset(stopwordsiso.stopwords(bare_code(language)))
